@@ -1,0 +1,102 @@
+"""Score an embedding on analogy questions or on rated word pairs."""
+
+import csv
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from spark_emb.embedding import search
+from spark_emb.embedding.model import Embedding
+from spark_emb.errors import InputError
+from spark_emb.storage import Place, Uri, locate
+
+ANALOGY_WORDS = 30_000
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_MOST_TITLE_LINES = 3
+
+
+@dataclass(frozen=True)
+class Score:
+    """`score` is over the `covered` items, whose words all have vectors. It is None if they are too few."""
+
+    file: str
+    measure: str
+    score: float | None
+    covered: int
+    items: int
+
+
+def _fields(line: str) -> list[str]:
+    separator = next((mark for mark in "\t;|" if mark in line), "," if line.count(",") > 1 else " ")
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    return [cell.strip() for cell in cells if cell.strip()]
+
+
+def _is_pair(row: list[str]) -> bool:
+    return len(row) == 3 and bool(_NUMBER.fullmatch(row[2]))
+
+
+def _is_analogy(row: list[str]) -> bool:
+    return len(row) == 4 and not _NUMBER.fullmatch(row[2])
+
+
+def _read_items(place: Place) -> list[list[str]]:
+    try:
+        with place.reading() as local:
+            lines = local.read_text("utf-8-sig").split("\n")
+        rows = [(number, _fields(line)) for number, line in enumerate(lines, 1) if not line.startswith(("#", ":"))]
+    except (OSError, ValueError, csv.Error) as error:
+        raise InputError(f"Cannot read {place} as UTF-8 text: {error}") from error
+    rows = [(number, row) for number, row in rows if row]
+    fits = max(_is_pair, _is_analogy, key=lambda test: sum(test(row) for _, row in rows))
+    first = next((i for i, (_, row) in enumerate(rows[: _MOST_TITLE_LINES + 1]) if fits(row)), 0)
+    misfit = next((number for number, row in rows[first:] if not fits(row)), None if rows else 1)
+    if misfit:
+        raise InputError(f"{place}, line {misfit}: every line must be four words, or two words and a score.")
+    return [row for _, row in rows[first:]]
+
+
+def _as_spelt(embedding: Embedding, words: list[str]) -> list[str]:
+    """Test files and vocabularies differ in case. Of a word's forms, the most frequent stands for it."""
+    forms = {word.lower(): word for word in reversed(embedding.words)}
+    return [forms.get(word.lower(), word.lower()) for word in words]
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    _, inverse, ties = np.unique(values, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(ties) - (ties - 1) / 2)[inverse]
+
+
+def _spearman(embedding: Embedding, pairs: list[list[str]]) -> tuple[float | None, int]:
+    vectors, found = embedding.look_up(_as_spelt(embedding, [word for pair in pairs for word in pair[:2]]))
+    covered, vectors = found.reshape(-1, 2).all(axis=1), search.unit(vectors)
+    cosines = np.einsum("ij,ij->i", vectors[::2], vectors[1::2])[covered]
+    ratings = np.array([float(pair[2].replace(",", ".")) for pair in pairs])[covered]
+    varied = len(np.unique(cosines)) > 1 and len(np.unique(ratings)) > 1
+    return float(np.corrcoef(_ranks(cosines), _ranks(ratings))[0, 1]) if varied else None, len(ratings)
+
+
+def _accuracy(embedding: Embedding, questions: list[list[str]], top: int) -> tuple[float | None, int]:
+    """3CosAdd among the `top` most frequent words, without regard to case."""
+    first_form: dict[str, int] = {}
+    forms = np.array([first_form.setdefault(word.lower(), i) for i, word in enumerate(embedding.words[:top])])
+    ids = np.array([[first_form.get(word.lower(), -1) for word in question] for question in questions])
+    ids = ids[(ids >= 0).all(axis=1)]
+    if len(ids) == 0:
+        return None, 0
+    vectors = search.unit(embedding.vectors[:top])
+    queries = vectors[ids[:, 1]] - vectors[ids[:, 0]] + vectors[ids[:, 2]]
+    best, _ = search.nearest(vectors, np.ones(len(vectors), np.float32), queries, 5, ids[:, :3])
+    answers = np.where(best >= 0, forms[best], -1)
+    asked = (answers[:, :, None] == ids[:, None, :3]).any(axis=2)
+    return float(np.mean(answers[np.arange(len(ids)), asked.argmin(axis=1)] == ids[:, 3])), len(ids)
+
+
+def evaluate(embedding: Embedding, file: Uri | Place, top: int = ANALOGY_WORDS) -> Score:
+    place = locate(file)
+    items = _read_items(place)
+    if _is_pair(items[0]):
+        return Score(Path(place.path).name, "spearman", *_spearman(embedding, items), len(items))
+    return Score(Path(place.path).name, "accuracy", *_accuracy(embedding, items, top), len(items))

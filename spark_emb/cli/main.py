@@ -1,0 +1,52 @@
+"""The `spark-emb` command."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from spark_emb.cli import jobs, queries
+from spark_emb.errors import SettingError, SparkEmbError, suggestion
+from spark_emb.version import VERSION
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        unknown = message.removeprefix("unrecognized arguments: ")
+        nearest = suggestion(unknown.split()[0], self._option_string_actions) if unknown != message else ""
+        raise SettingError(f"{message}.{nearest} See {self.prog} --help.")
+
+    def parse_known_args(self, *arguments: object, **keywords: object) -> object:  # type: ignore[override]
+        """A command reports unknown flags itself, since it knows which ones exist."""
+        known, unknown = super().parse_known_args(*arguments, **keywords)  # type: ignore[call-overload]
+        if unknown:
+            self.error(f"unrecognized arguments: {' '.join(unknown)}")
+        return known, unknown
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="spark-emb", description="Train word embeddings on Spark, and put them to use.")
+    parser.add_argument("--version", action="version", version=f"spark-emb {VERSION}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for group in (jobs, queries):
+        group.register(commands)  # type: ignore[arg-type]
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        arguments = _parser().parse_args(argv)
+        status = arguments.run(arguments) or 0
+        sys.stdout.flush()
+    except BrokenPipeError:  # as with `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except (SparkEmbError, OSError, MemoryError) as error:
+        print(f"spark-emb: {str(error) or 'Out of memory.'}", file=sys.stderr)
+        return 2 if isinstance(error, SettingError) else 1
+    except KeyboardInterrupt:
+        print("spark-emb: Interrupted.", file=sys.stderr)
+        return 128 + signal.SIGINT
+    return status

@@ -1,0 +1,90 @@
+"""A model's folder: named Parquet tables, and a manifest with their checksums."""
+
+import hashlib
+import uuid
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from spark_emb.errors import ModelError
+from spark_emb.publishing import FolderKind
+from spark_emb.storage import Place
+
+MODEL = FolderKind("model", "manifest.json", "spark-emb model")
+FORMAT_VERSION = 1
+_FILE_BYTES = 96 << 20
+_FILES_AT_ONCE = 4
+
+
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _write_file(table: pa.Table, place: Place) -> str:
+    # Floats neither compress nor repeat.
+    with place.writing() as local:
+        pq.write_table(table, local, compression="none", use_dictionary=False, write_statistics=["id", "word"])
+        return _checksum(local)
+
+
+def write_model(target: Place, tables: Mapping[str, pa.Table], description: dict[str, Any], overwrite: bool) -> None:
+    run, parts = uuid.uuid4().hex[:12], {}
+    for name, table in tables.items():
+        rows = max(1, len(table) * _FILE_BYTES // max(table.nbytes, 1))
+        for number, first in enumerate(range(0, max(len(table), 1), rows)):
+            parts[f"{name}/part-{number:05}-{run}.parquet"] = table.slice(first, rows)
+    with MODEL.staging(target) as staged, ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+        files = dict(zip(parts, pool.map(lambda name: _write_file(parts[name], staged / name), parts), strict=True))
+        MODEL.publish(staged, target, {"format_version": FORMAT_VERSION, **description, "files": files}, overwrite)
+
+
+def read_manifest(folder: Place) -> dict[str, Any]:
+    manifest = MODEL.manifest(folder)
+    if manifest is None:
+        reason = f"it has no readable {MODEL.manifest_name}" if folder.exists() else "it does not exist"
+        raise ModelError(f"{folder} is not a model: {reason}.")
+    version = manifest.get("format_version")
+    if version != FORMAT_VERSION:
+        raise ModelError(
+            f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade spark-emb."
+        )
+    if missing := {"files", "words", "dim", "documents", "tokenizer"} - manifest.keys():
+        raise ModelError(f"{folder / MODEL.manifest_name} is damaged: it has no {min(missing)}.")
+    return manifest
+
+
+class StoredTables(Mapping[str, pa.Table]):
+    """Reads and checks a table when it is asked for, so that a query never pays for the trainable rows."""
+
+    def __init__(self, folder: Place, files: dict[str, str]) -> None:
+        self._folder, self._checksums = folder, files
+        self._files: dict[str, list[str]] = {}
+        for name in files:
+            self._files.setdefault(name.partition("/")[0], []).append(name)
+
+    def _read(self, name: str) -> pa.Table:
+        try:
+            with (self._folder / name).reading() as local:
+                if _checksum(local) == self._checksums[name]:
+                    return pq.ParquetFile(local, memory_map=True).read()
+        except FileNotFoundError:
+            raise ModelError(f"{self._folder / name} is missing. The model was damaged, or replaced.") from None
+        raise ModelError(f"{self._folder / name} is damaged: its checksum is not the one in the manifest.")
+
+    def __getitem__(self, table: str) -> pa.Table:
+        with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
+            return pa.concat_tables(pool.map(self._read, self._files[table]))
+
+    def __contains__(self, table: object) -> bool:
+        return table in self._files
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._files)
+
+    def __len__(self) -> int:
+        return len(self._files)

@@ -1,0 +1,23 @@
+"""Matrices as Arrow columns of vectors, and back."""
+
+import numpy as np
+import pyarrow as pa
+
+_VALUES_AT_ONCE = 1 << 24
+
+
+def vector_column(rows: np.ndarray, mask: np.ndarray | None = None) -> pa.Array:
+    """A list<float32> for each row, or null where `mask` is set. Shares a contiguous matrix's memory."""
+    offsets = np.arange(len(rows) + 1, dtype=np.int32) * rows.shape[1]
+    return pa.ListArray.from_arrays(offsets, rows.reshape(-1), mask=None if mask is None else pa.array(mask))
+
+
+def chunked_vectors(rows: np.ndarray) -> pa.ChunkedArray:
+    step = _VALUES_AT_ONCE // rows.shape[1]
+    chunks = [vector_column(rows[first : first + step]) for first in range(0, len(rows), step)]
+    return pa.chunked_array(chunks, pa.list_(pa.float32()))
+
+
+def matrix(column: pa.ChunkedArray, dim: int) -> np.ndarray:
+    pieces = [chunk.flatten().to_numpy().reshape(-1, dim) for chunk in column.chunks]
+    return pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros((0, dim), np.float32), *pieces])

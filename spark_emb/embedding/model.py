@@ -1,0 +1,183 @@
+"""A trained or imported embedding."""
+
+import functools
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, overload
+
+import numpy as np
+import pyarrow as pa
+
+from spark_emb.embedding import folder, search
+from spark_emb.embedding.matrices import chunked_vectors, matrix
+from spark_emb.embedding.subwords import NgramVectors
+from spark_emb.errors import SettingError, UnknownWordError, suggestion
+from spark_emb.storage import Place, Uri, locate
+from spark_emb.text.tokenizer import Tokenizer
+from spark_emb.text.vocabulary import Vocabulary
+
+Word = str | int
+Neighbors = list[tuple[str, float]]
+_SPELLINGS_SEARCHED = 100_000
+
+
+def _is_word(query: object) -> bool:
+    return isinstance(query, str | int | np.integer)
+
+
+class Embedding:
+    """`tables` holds what else the model's kind needs, and `info` what the manifest says of it."""
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        vectors: np.ndarray,
+        tokenizer: Tokenizer,
+        tables: Mapping[str, pa.Table],
+        info: dict[str, Any],
+    ) -> None:
+        self.vocabulary, self.vectors, self.tokenizer = vocabulary, vectors, tokenizer
+        self.tables, self.info = tables, info
+
+    def __repr__(self) -> str:
+        return f"<Embedding of {len(self):,} words, dimension {self.dim}>"
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.words)
+
+    @property
+    def dim(self) -> int:
+        return int(self.vectors.shape[1])
+
+    @functools.cached_property
+    def words(self) -> list[str]:
+        """Most frequent first."""
+        return list(self.vocabulary.words.to_pylist())
+
+    @functools.cached_property
+    def _ids(self) -> dict[str, int]:
+        return dict(zip(self.words, range(len(self)), strict=True))
+
+    @functools.cached_property
+    def _inverse_norms(self) -> np.ndarray:
+        return search.inverse_norms(self.vectors)
+
+    @functools.cached_property
+    def ngrams(self) -> NgramVectors | None:
+        if "ngrams" not in self.tables:
+            return None
+        table, settings = self.tables["ngrams"], self.info["settings"]
+        rows = matrix(table["vector"], self.dim)
+        return NgramVectors(tuple(settings["ngrams"]), settings["buckets"], table["bucket"].to_numpy(), rows)
+
+    def _spellings(self, words: Iterable[Word]) -> list[str]:
+        """A word that the vocabulary lacks is normalised as the training text was."""
+        spellings = [str(word) for word in words]
+        unknown = [i for i, word in enumerate(spellings) if word not in self._ids]
+        if unknown and (self.tokenizer.name != "whitespace" or self.tokenizer.phrases):
+            for i, tokens in zip(unknown, self.tokenizer([spellings[i] for i in unknown]), strict=True):
+                if len(tokens) == 1:
+                    spellings[i] = tokens[0]
+        return [word if word in self._ids else word.encode(errors="replace").decode() for word in spellings]
+
+    def ids(self, words: Iterable[Word]) -> np.ndarray:
+        """Each word's row in `vectors`, or -1."""
+        return np.array([self._ids.get(word, -1) for word in self._spellings(words)], np.int64)
+
+    def look_up(self, words: Iterable[Word]) -> tuple[np.ndarray, np.ndarray]:
+        """Each word's vector, and whether it has one. With n-grams, unseen words do too."""
+        spellings = self._spellings(words)
+        ids = np.array([self._ids.get(word, -1) for word in spellings], np.int64)
+        vectors, found, unknown = self.vectors[ids], ids >= 0, np.flatnonzero(ids < 0)
+        vectors[unknown] = 0
+        if len(unknown) and self.ngrams:
+            vectors[unknown], found[unknown] = self.ngrams.compose(pa.array([spellings[i] for i in unknown]))
+        return vectors, found
+
+    def __contains__(self, word: Word) -> bool:
+        """Whether the word is in the vocabulary."""
+        return bool(self.ids([word])[0] >= 0)
+
+    def __getitem__(self, words: Word | Iterable[Word]) -> np.ndarray:
+        asked: list[Any] = [words] if _is_word(words) else list(words)  # type: ignore[arg-type]
+        vectors, found = self.look_up(asked)
+        if not found.all():
+            word = asked[int(found.argmin())]
+            nearby = suggestion(self._spellings([word])[0], self.words[:_SPELLINGS_SEARCHED], 3)
+            raise UnknownWordError(f"{word!r} is not in the vocabulary.{nearby}")
+        return vectors[0] if _is_word(words) else vectors
+
+    def similarity(self, first: Word, second: Word) -> float:
+        left, right = search.unit(self[[first, second]])
+        return float(left @ right)
+
+    def _ranked(self, queries: np.ndarray, k: int, excluded: np.ndarray) -> list[Neighbors]:
+        if k < 1:
+            raise SettingError(f"k must be at least 1, not {k}.")
+        if queries.shape[1:] != (self.dim,) or not np.isfinite(queries).all():
+            raise SettingError(f"A query vector must be {self.dim} finite numbers.")
+        ids, cosines = search.nearest(self.vectors, self._inverse_norms, queries, k, excluded)
+        words = self.words
+        return [
+            [(words[i], cosine) for i, cosine in zip(*row, strict=True) if i >= 0]
+            for row in zip(ids.tolist(), cosines.tolist(), strict=True)
+        ]
+
+    @overload
+    def neighbors(self, query: Word, k: int = 10) -> Neighbors: ...
+    @overload
+    def neighbors(self, query: Sequence[Any] | np.ndarray, k: int = 10) -> list[Any]: ...
+    def neighbors(self, query: Any, k: int = 10) -> list[Any]:
+        """The nearest words to a word or a vector, with their cosines; or such a list for each of many."""
+        single = _is_word(query) or (len(query) > 0 and isinstance(query[0], float | np.floating))
+        queries = [query] if single else query
+        if all(map(_is_word, queries)):
+            found = self._ranked(self[queries], k, self.ids(queries)[:, None])
+        else:
+            found = self._ranked(np.asarray(queries, np.float32), k, np.zeros((len(queries), 0)))
+        return found[0] if single else found
+
+    def analogy(self, a: Word, b: Word, c: Word, k: int = 10) -> Neighbors:
+        """a is to b as c is to what? By 3CosAdd."""
+        first, second, third = search.unit(self[[a, b, c]])
+        return self._ranked((second - first + third)[None], k, self.ids([a, b, c])[None])[0]
+
+    def save(self, uri: Uri | Place, overwrite: bool = False) -> None:
+        ids, vocabulary = np.arange(len(self), dtype=np.int32), self.vocabulary
+        columns = {"word": vocabulary.words.cast(pa.string()), "count": vocabulary.counts}
+        tables = {
+            "vectors": pa.table({"id": ids, **columns, "vector": chunked_vectors(self.vectors)}),
+            "frequencies": pa.table({"id": ids, "documents": vocabulary.document_counts}),
+            **{f"phrases-{number}": table for number, table in enumerate(self.tokenizer.phrases, 1)},
+        }
+        tokenizer = {
+            "name": self.tokenizer.name,
+            "stop_words": self.tokenizer.stop_words,
+            "phrase_passes": len(self.tokenizer.phrases),
+        }
+        sizes = {"words": len(self), "dim": self.dim, "documents": vocabulary.documents, "tokenizer": tokenizer}
+        info = {key: value for key, value in self.info.items() if key not in ("format", "format_version", "files")}
+        folder.write_model(locate(uri), ChainMap(tables, self.tables), info | sizes, overwrite)  # type: ignore[arg-type]
+
+
+def read_tokenizer(manifest: dict[str, Any], tables: Mapping[str, pa.Table]) -> Tokenizer:
+    stored = manifest["tokenizer"]
+    phrases = tuple(tables[f"phrases-{number + 1}"] for number in range(stored["phrase_passes"]))
+    return Tokenizer(stored["name"], tuple(stored["stop_words"]), phrases)
+
+
+def read_embedding(place: Place) -> Embedding:
+    manifest = folder.read_manifest(place)
+    tables = folder.StoredTables(place, manifest["files"])
+    rows = tables["vectors"]
+    vocabulary = Vocabulary(
+        rows["word"].combine_chunks().cast(pa.large_string()),
+        rows["count"].to_numpy(),
+        tables["frequencies"]["documents"].to_numpy(),
+        manifest["documents"],
+    )
+    vectors = matrix(rows["vector"], manifest["dim"])
+    return Embedding(vocabulary, vectors, read_tokenizer(manifest, tables), tables, manifest)

@@ -1,0 +1,83 @@
+"""Compile with numba, and cache the machine code in a way that works on executors.
+
+numba's own `cache=True` fails when the package is a zip or the home folder is read-only,
+and it misses an edit to a callee in another file.
+"""
+
+import functools
+import hashlib
+import importlib.resources
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching
+
+
+@functools.cache
+def _cache_folder() -> Path | None:
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    for folder in (
+        Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache, "spark-emb"),
+        Path(tempfile.gettempdir(), f"spark-emb-cache-{os.getuid()}"),
+    ):
+        try:
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        except OSError:
+            continue
+        # The cache holds code that we run, so it must be ours.
+        if folder.lstat().st_uid == os.getuid() and os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+@functools.cache
+def _digest(package: str) -> str:
+    sources = sorted(importlib.resources.files(package).iterdir(), key=lambda file: file.name)
+    code = b"".join(file.read_bytes() for file in sources if file.name.endswith(".py"))
+    return hashlib.sha256(code + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:16]
+
+
+class _Locator(caching._CacheLocator):
+    """Files a function under the digest of every source in its folder."""
+
+    def __init__(self, function: Any, file: str) -> None:
+        self._py_file = file
+        self._digest = _digest(function.__module__.rpartition(".")[0])
+
+    def get_cache_path(self) -> str:
+        return f"{_cache_folder()}/{self._digest}"
+
+    def get_source_stamp(self) -> str:
+        return self._digest
+
+    def get_disambiguator(self) -> str:
+        return "0"
+
+    @classmethod
+    def from_function(cls, function: Any, file: str) -> "_Locator":
+        return cls(function, file)
+
+
+class _Cache(caching.FunctionCache):
+    class _impl_class(caching.CompileResultCacheImpl):  # noqa: N801
+        _locator_classes = (_Locator,)
+
+
+def _compiler(cached: bool, **options: Any) -> Callable[[Callable[..., Any]], Any]:
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+        if cached and _cache_folder():
+            dispatcher._cache = _Cache(function)
+        return dispatcher
+
+    return decorate
+
+
+jit = _compiler(cached=True)
+# No allocation means no reference counts, whose atomic updates threads would fight over.
+kernel = _compiler(cached=True, _nrt=False)
+inlined = _compiler(cached=False, _nrt=False, forceinline=True, no_cpython_wrapper=True)

@@ -1,0 +1,105 @@
+"""One SGD step of logistic loss between some input rows and a block of six target rows.
+
+A target has a sign s: +1 to attract, -1 to repel, 0 for an unused place. For input x and target u,
+
+    loss = log(1 + exp(-s x.u))        error = s / (1 + exp(s x.u))
+    x += rate * error * u              u += rate * error * x
+
+Negative sampling and the tree loss differ only in which targets they choose.
+"""
+
+import numpy as np
+
+from spark_emb.jit import inlined
+from spark_emb.kernels.simd import (
+    LANES,
+    VECTOR_BYTES,
+    add_to,
+    broadcast,
+    fma,
+    load,
+    load_eight,
+    maximum,
+    minimum,
+    prefetch,
+    splat,
+    store,
+    store_sums,
+    weighted_sum,
+    zeros_like,
+)
+from spark_emb.kernels.vector_math import Vector, exp, surprise
+
+BLOCK = 6  # targets in a step: with two inputs, twelve accumulators
+MOST_INPUTS = 10  # in a step: their updates to a target add up, and many more would overshoot
+SLOTS = 8  # floats kept for a block's signs, and for each input's errors
+LOOKAHEAD = 2  # blocks between a prefetch and its use
+_SLOT_BYTES = 4 * SLOTS
+_ERROR_OFFSETS = tuple(range(0, 4 * BLOCK, 4))
+_ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), 16)
+
+
+@inlined
+def _block(targets: np.ndarray, index: int) -> tuple[int, ...]:
+    row = targets[np.uintp(index)]
+    return row[0], row[1], row[2], row[3], row[4], row[5]
+
+
+@inlined
+def _score(inputs: np.ndarray, count: int, block: tuple[int, ...], scores: int, row_bytes: int) -> None:
+    for i in range(0, count - 1, 2):
+        first = second = zeros_like(block)
+        for offset in range(0, row_bytes, VECTOR_BYTES):
+            targets = load(block, offset)
+            first = fma(load(inputs[i], offset), targets, first)
+            second = fma(load(inputs[i + 1], offset), targets, second)
+        store_sums(scores + i * _SLOT_BYTES, (first, second))
+    if count % 2:
+        last = zeros_like(block)
+        for offset in range(0, row_bytes, VECTOR_BYTES):
+            last = fma(load(inputs[count - 1], offset), load(block, offset), last)
+        store_sums(scores + (count - 1) * _SLOT_BYTES, (last,))
+
+
+@inlined
+def _scores_to_errors(scores: int, count: int, signs: Vector, rate: float) -> tuple[Vector, Vector]:
+    loss = curvature = zero = splat(0.0)
+    one = splat(1.0)
+    for done in range(0, count * SLOTS, LANES):
+        in_use = load(np.intp(_ONES_THEN_ZEROS.ctypes.data), 4 * (16 - min(count * SLOTS - done, 16)))
+        sign = signs * in_use
+        margin = load(scores, 4 * done) * sign
+        wrong = one / (one + exp(margin))
+        store(scores, 4 * done, wrong * (sign * splat(rate)))
+        unlikelier = minimum(wrong, one - wrong) * (sign * sign)
+        loss = loss + maximum(zero - margin, zero) + surprise(unlikelier)
+        curvature = fma(unlikelier, one - unlikelier, curvature)
+    return loss, curvature
+
+
+@inlined
+def logistic_step(
+    inputs: np.ndarray,
+    count: int,
+    targets: np.ndarray,
+    signs: np.ndarray,
+    index: int,
+    errors: int,
+    rate: float,
+    row_bytes: int,
+) -> tuple[Vector, Vector]:
+    """Train `inputs[:count]` against block `index`. Returns the loss and its second derivative, by lane."""
+    block, upcoming = _block(targets, index), _block(targets, index + LOOKAHEAD)
+    _score(inputs, count, block, errors, row_bytes)
+    sums = _scores_to_errors(errors, count, load_eight(np.intp(signs.ctypes.data) + index * _SLOT_BYTES), rate)
+    for offset in range(0, row_bytes, VECTOR_BYTES):
+        prefetch(upcoming, offset)
+        before = load(block, offset)
+        change = zeros_like(block)
+        for i in range(count):
+            error = broadcast(errors + i * _SLOT_BYTES, _ERROR_OFFSETS)
+            x = load(inputs[i], offset)
+            change = fma(error, x, change)
+            store(inputs[i], offset, weighted_sum(error, before, x))
+        add_to(block, offset, change)
+    return sums

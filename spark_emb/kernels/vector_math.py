@@ -1,0 +1,124 @@
+"""Functions of whole vectors, and of rows made of them."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
+
+from spark_emb.jit import inlined
+from spark_emb.kernels.simd import (
+    CACHE_LINE,
+    LANES,
+    VECTOR_BYTES,
+    add_to,
+    broadcast,
+    floor,
+    fma,
+    lane,
+    load,
+    maximum,
+    minimum,
+    power_of_two,
+    prefetch,
+    splat,
+    store,
+    zeros_like,
+)
+
+Vector: TypeAlias = Any
+PANEL = 6  # rows of a matrix product that are held in registers
+
+
+def _fit(function: Callable[[np.ndarray], np.ndarray], end: float) -> tuple[float, ...]:
+    """Coefficients of the quartic that follows `function` from 0 to `end`."""
+    return tuple(map(float, Chebyshev.interpolate(function, 4, domain=[0, end]).convert(kind=Polynomial).coef))
+
+
+_EXP2 = _fit(np.exp2, 1.0)
+_LOG_RATIO = _fit(lambda x: -np.log1p(-x) / x, 0.5)
+
+
+@inlined
+def _quartic(c: tuple[float, ...], x: Vector) -> Vector:
+    return fma(fma(fma(fma(splat(c[4]), x, splat(c[3])), x, splat(c[2])), x, splat(c[1])), x, splat(c[0]))
+
+
+@inlined
+def exp(x: Vector) -> Vector:
+    """Within 1e-5. It saturates at 2**±40, which keeps later products clear of slow subnormals."""
+    exponent = minimum(maximum(x * splat(1.4426950408889634), splat(-40.0)), splat(40.0))
+    whole = floor(exponent)
+    return _quartic(_EXP2, exponent - whole) * power_of_two(whole)
+
+
+@inlined
+def surprise(x: Vector) -> Vector:
+    """-log(1 - x), for x up to a half."""
+    return _quartic(_LOG_RATIO, x) * x
+
+
+@inlined
+def total(x: Vector) -> float:
+    result = 0.0
+    for i in range(LANES):
+        result += lane(x, i)
+    return result
+
+
+@inlined
+def prefetch_row(row: int, row_bytes: int) -> None:
+    for offset in range(0, row_bytes, CACHE_LINE):
+        prefetch(row, offset)
+
+
+@inlined
+def gather_mean(rows: np.ndarray, count: int, mean: int, original: int, row_bytes: int, upcoming: np.ndarray) -> None:
+    """Write the mean of `count` rows twice: one copy to train, and one to measure its change by.
+
+    The `upcoming` rows are prefetched along the way, since a burst of prefetches would stall.
+    """
+    weight = splat(1.0 / count)
+    for offset in range(0, row_bytes, VECTOR_BYTES):
+        vector = splat(0.0)
+        for i in range(count):
+            vector = vector + load(rows[i], offset)
+        for i in range(len(upcoming)):
+            prefetch(upcoming[i], offset)
+        store((mean, original), offset, vector * weight)
+
+
+@inlined
+def scatter_change(rows: np.ndarray, count: int, mean: int, original: int, share: float, row_bytes: int) -> None:
+    """Add `share` of what training changed in a mean to each row that formed it."""
+    for offset in range(0, row_bytes, VECTOR_BYTES):
+        change = (load(mean, offset) - load(original, offset)) * splat(share)
+        for i in range(count):
+            add_to(rows[i], offset, change)
+
+
+@inlined
+def _panel(first: int, step: int) -> tuple[int, ...]:
+    return first, first + step, first + 2 * step, first + 3 * step, first + 4 * step, first + 5 * step
+
+
+@inlined
+def add_product(result: np.ndarray, left: np.ndarray, right: np.ndarray) -> None:
+    """result += left @ right, where `result` has a multiple of PANEL rows and of 16 columns.
+
+    `left` may have any strides, so it may be a transposed view.
+    """
+    row_bytes = 4 * result.shape[1]
+    for row in range(0, len(result), PANEL):
+        factors = _panel(np.intp(left.ctypes.data) + row * left.strides[0], left.strides[0])
+        sums = _panel(np.intp(result.ctypes.data) + row * result.strides[0], result.strides[0])
+        for offset in range(0, row_bytes, 2 * VECTOR_BYTES):
+            second = min(offset + VECTOR_BYTES, row_bytes - VECTOR_BYTES)
+            low = high = zeros_like(sums)
+            for k in range(left.shape[1]):
+                factor = broadcast(factors, k * left.strides[1])
+                source = np.intp(right.ctypes.data) + k * right.strides[0]
+                low, high = fma(factor, load(source, offset), low), fma(factor, load(source, second), high)
+            add_to(sums, offset, low)
+            if second != offset:
+                add_to(sums, second, high)

@@ -1,0 +1,204 @@
+"""Every setting, declared once. Flags, TOML keys, keywords and the reference page all come from here."""
+
+import codecs
+import dataclasses
+import numbers
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+from spark_emb.errors import SettingError, suggestion
+
+INPUT, TEXT, MODEL, CLUSTER, RUN = "Input", "Text", "Model", "Partitions", "Running"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    group: str
+    kind: type
+    meaning: str
+    within: tuple[float, float] | None = None
+    choices: tuple[str, ...] = ()
+    unset: str = "none"  # what happens when the default is None
+
+
+def setting(default: Any, group: str, kind: type, meaning: str, **limits: Any) -> Any:
+    metadata = {"declaration": Declaration(group, kind, meaning, **limits)}
+    if kind in (dict, list):
+        return dataclasses.field(default_factory=kind, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def _checked(name: str, value: Any, declared: Declaration) -> Any:
+    accepted: dict[type, tuple[Any, str]] = {
+        int: (numbers.Integral, "a whole number"),
+        float: (numbers.Real, "a number"),
+        str: (str | os.PathLike | (int if name == "text_column" else str), "text"),
+        bool: (bool, "true or false"),
+        tuple: (tuple | list, "two whole numbers"),
+        list: (tuple | list, "a list"),
+        dict: (Mapping, "a table of keys and values"),
+    }
+    types, description = accepted[declared.kind]
+    if not isinstance(value, types) or (isinstance(value, bool) and declared.kind is not bool):
+        raise SettingError(f"{flag(name)} must be {description}, not {value!r}.")
+    value = declared.kind(value)
+    if declared.within and not declared.within[0] <= value <= declared.within[1]:
+        raise SettingError(f"{flag(name)} must be from {declared.within[0]:,} to {declared.within[1]:,}, not {value}.")
+    if declared.choices and value not in declared.choices:
+        raise SettingError(f"{flag(name)} must be one of {', '.join(declared.choices)}, not {value!r}.")
+    return value
+
+
+def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(Path(path).read_text("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise SettingError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
+    return {key.replace("-", "_"): value for key, value in values.items()}
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A set of settings that checks itself against its declarations."""
+
+    def __post_init__(self) -> None:
+        for field in dataclasses.fields(self):
+            value = getattr(self, field.name)
+            if value is not None:
+                object.__setattr__(self, field.name, _checked(field.name, value, field.metadata["declaration"]))
+
+    @classmethod
+    def declarations(cls) -> dict[str, Declaration]:
+        return {field.name: field.metadata["declaration"] for field in dataclasses.fields(cls)}
+
+    @classmethod
+    def chosen(cls, config: str | os.PathLike[str] | None = None, **given: Any) -> dict[str, Any]:
+        """What a file and keywords set. A keyword beats the file, and None sets nothing."""
+        values = _read_toml(config) if config else {}
+        for name in (*values, *given):
+            if name not in cls.declarations():
+                where = f" in {config}" if name in values else ""
+                raise SettingError(f"Unknown setting {name!r}{where}.{suggestion(name, cls.declarations())}")
+        if isinstance(values.get("conf"), dict) and given.get("conf"):
+            given["conf"] = _flattened(values["conf"]) | given["conf"]
+        return values | {name: value for name, value in given.items() if value is not None}
+
+    @classmethod
+    def of(cls, config: str | os.PathLike[str] | None = None, **given: Any) -> Self:
+        return cls(**cls.chosen(config, **given))
+
+    def in_groups(self, *groups: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name, declared in self.declarations().items() if declared.group in groups}
+
+
+def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
+    """TOML reads an unquoted spark.driver.memory as nested tables."""
+    flat: dict[str, str] = {}
+    for key, value in table.items():
+        if isinstance(value, Mapping):
+            flat |= _flattened(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = str(value).lower() if isinstance(value, bool) else str(value)
+    return flat
+
+
+@dataclass(frozen=True)
+class JobSettings(Declared):
+    """What every Spark job takes: how to read, and how to run."""
+
+    format: str | None = setting(
+        None, INPUT, str, "Kind of input. `table` reads catalog tables by name.",
+        choices=("text", "json", "csv", "tsv", "parquet", "orc", "delta", "iceberg", "table"), unset="from the input",
+    )  # fmt: skip
+    text_column: str | None = setting(
+        None, INPUT, str, "Column of text or token arrays: a name, a nested path, or a position from 1.",
+        unset="from the input",
+    )  # fmt: skip
+    header: str | None = setting(
+        None, INPUT, str, "Whether CSV and TSV files name their columns.", choices=("yes", "no"), unset="from the input"
+    )
+    encoding: str = setting("utf-8", INPUT, str, "Encoding of text, CSV and TSV files.")
+    where: str | None = setting(None, INPUT, str, "Spark SQL condition that a row must meet.")
+    max_bad_share: float = setting(
+        0.005, INPUT, float, "Share of a file's records that may be damaged before the run stops.", within=(0, 1)
+    )
+    master: str | None = setting(None, RUN, str, "Spark master.", unset="the running session, or embedded")
+    conf: dict[str, str] = setting({}, RUN, dict, "Spark property for the session that the job starts.")
+    overwrite: bool = setting(False, RUN, bool, "Replace an earlier result at the output path.")
+    quiet: bool = setting(False, RUN, bool, "Print no progress.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "conf", _flattened(self.conf))
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise SettingError(f"--encoding {self.encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
+        object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
+
+
+@dataclass(frozen=True)
+class TextSettings(JobSettings):
+    """How text becomes tokens."""
+
+    tokenizer: str = setting("tweet", TEXT, str, "How text is split.", choices=("tweet", "whitespace", "keras"))
+    stop_words: str | None = setting(None, TEXT, str, "File of words to leave out, one to a line.")
+
+
+@dataclass(frozen=True)
+class Settings(TextSettings):
+    """A training run."""
+
+    phrases: bool = setting(False, TEXT, bool, "Join collocations, such as united_states.")
+    phrase_passes: int = setting(2, TEXT, int, "Passes of joining; the second finds new_york_city.", within=(1, 4))
+    phrase_threshold: float = setting(10.0, TEXT, float, "Score that a phrase must exceed.", within=(0, 10**9))
+    min_count: int = setting(5, TEXT, int, "Leave out words that occur less often.", within=(1, 10**12))
+    max_vocab: int | None = setting(None, TEXT, int, "Keep only this many most frequent words.", within=(2, 10**8))
+    model: str = setting("skipgram", MODEL, str, "What is trained.", choices=("skipgram", "cbow"))
+    loss: str = setting(
+        "ns", MODEL, str, "Negative sampling, hierarchical softmax or full softmax.", choices=("ns", "hs", "softmax")
+    )
+    dim: int = setting(100, MODEL, int, "Length of a vector.", within=(1, 4096))
+    window: int = setting(5, MODEL, int, "Farthest context word on either side.", within=(1, 1000))
+    negatives: int = setting(5, MODEL, int, "Negative samples for each window.", within=(1, 1000))
+    ngrams: tuple[int, int] = setting((0, 0), MODEL, tuple, "Shortest and longest character n-gram; 0 0 is off.")
+    buckets: int = setting(2_000_000, MODEL, int, "Hash buckets for n-grams.", within=(1, 10**9))
+    sample: float = setting(
+        1e-4,
+        MODEL,
+        float,
+        "t: keep a word of frequency f with probability sqrt(t/f) + t/f. 0 keeps all.",
+        within=(0, 1),
+    )
+    epochs: int = setting(5, MODEL, int, "Passes over the corpus.", within=(1, 10_000))
+    lr: float | None = setting(
+        None, MODEL, float, "First learning rate; it falls linearly to 0.", within=(1e-9, 1000), unset="by model"
+    )
+    update_rate: int = setting(100, MODEL, int, "Words trained between steps of the rate.", within=(1, 10**9))
+    holdout: float = setting(0.0, MODEL, float, "Share of documents kept out, to report their loss.", within=(0, 0.5))
+    seed: int = setting(1, MODEL, int, "Seed of every random choice.", within=(0, 2**63 - 1))
+    partitions: int | None = setting(
+        None, CLUSTER, int, "Partitions that train side by side.", within=(1, 4096), unset="from the cluster"
+    )
+    threads: int | None = setting(
+        None, CLUSTER, int, "Threads in each partition.", within=(1, 512), unset="from the cluster"
+    )
+    rounds: int | None = setting(
+        None, CLUSTER, int, "Times that the partitions are averaged in an epoch.", within=(1, 1000), unset="as needed"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        sizes = self.ngrams
+        if sizes != (0, 0) and not (
+            len(sizes) == 2 and all(type(size) is int for size in sizes) and 1 <= sizes[0] <= sizes[1] <= 16
+        ):
+            raise SettingError(f"--ngrams must be 0 0, or MIN MAX with 1 <= MIN <= MAX <= 16, not {list(sizes)}.")

@@ -1,0 +1,58 @@
+"""Boil a Spark failure down to the one line that helps."""
+
+import contextlib
+import re
+import urllib.parse
+from collections.abc import Iterator
+
+from py4j.protocol import Py4JError
+from pyspark.errors import AnalysisException, PySparkException
+
+from spark_emb import errors
+from spark_emb.storage import without_secrets
+
+_OURS = re.compile(r"^spark_emb\.errors\.(\w+): (.*)$", re.MULTILINE)
+_FILE = re.compile(r"(?:while reading|footer for|read footer for) file:? ?(?:\S*path=)?(\w+:/\S+?)[.;]?(?:\s|$)")
+_CAUSE = re.compile(r"^(?:Caused by: |: )?(?:[\w$]+\.)*(\w+(?:Error|Exception): .*)$", re.MULTILINE)
+_MEMORY = (
+    "Spark ran out of memory. If the input has lines of hundreds of megabytes, split them; "
+    "otherwise raise spark.driver.memory or spark.executor.memory with --conf."
+)
+
+
+def file_name(uri: str) -> str:
+    return re.sub(r"^file:/+", "/", urllib.parse.unquote(without_secrets(uri)))
+
+
+def unreadable(file: str, cause: str) -> errors.InputError:
+    return errors.InputError(f"{file} is cut short or damaged ({cause}). Fetch it again, or leave it out of the input.")
+
+
+def cause_of(error: Exception) -> str:
+    causes = _CAUSE.findall(str(error))
+    return str(causes[-1] if causes else str(error).strip().partition("\n")[0])[:300]
+
+
+def _explain(error: Exception) -> errors.SparkEmbError:
+    text = str(error)
+    if ours := _OURS.search(text):
+        raised: errors.SparkEmbError = getattr(errors, ours[1])(ours[2])
+        return raised
+    if "OutOfMemoryError" in text:
+        return errors.TrainingError(_MEMORY)
+    if file := _FILE.search(text):
+        return unreadable(file_name(file[1]), cause_of(error))
+    if isinstance(error, AnalysisException):
+        return errors.InputError(text.strip().partition("\n")[0])
+    if "No module named" in text:
+        advice = "Install spark-emb on the executors, or ship the environment with --archives."
+        return errors.TrainingError(f"{cause_of(error)}. {advice}")
+    return errors.TrainingError(f"Spark failed: {cause_of(error)}")
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    try:
+        yield
+    except (Py4JError, PySparkException) as error:
+        raise _explain(error) from error

@@ -1,0 +1,99 @@
+"""Hadoop's file systems behind the storage interface, so that a job can write wherever its Spark can."""
+
+import contextlib
+import os
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from py4j.protocol import Py4JJavaError
+from pyspark.sql import SparkSession
+
+from spark_emb.spark.failures import cause_of
+from spark_emb.storage import FileSystem, Place, Uri, locate, without_secrets
+
+_RENAMES_ATOMICALLY = ("hdfs", "viewfs", "abfs", "abfss")
+
+
+@contextlib.contextmanager
+def _as_os_errors() -> Iterator[None]:
+    try:
+        yield
+    except Py4JJavaError as error:
+        missing = "FileNotFoundException" in error.java_exception.toString()
+        raise (FileNotFoundError if missing else OSError)(cause_of(error)) from error
+
+
+class Hadoop:
+    """The session's own classes and settings, credentials among them."""
+
+    def __init__(self, spark: SparkSession) -> None:
+        self.jvm: Any = spark._jvm
+        self.conf = spark._jsparkSession.sessionState().newHadoopConf()
+        self.path = self.jvm.org.apache.hadoop.fs.Path
+
+    def qualified(self, uri: Uri) -> tuple[Any, Any]:
+        path = self.path(os.path.expanduser(uri))
+        files = path.getFileSystem(self.conf)
+        return files, files.makeQualified(path)
+
+    def locate(self, uri: Uri) -> Place:
+        files, path = self.qualified(uri)
+        if path.toUri().getScheme() == "file":
+            return locate(uri)
+        return Place(HadoopFiles(self, files), path.toString(), without_secrets(uri).rstrip("/"))
+
+
+class HadoopFiles(FileSystem):
+    def __init__(self, hadoop: Hadoop, files: Any) -> None:
+        self._hadoop, self._path, self._files = hadoop, hadoop.path, files
+        self._atomic = files.getUri().getScheme() in _RENAMES_ATOMICALLY
+
+    @_as_os_errors()
+    def exists(self, path: str) -> bool:
+        return bool(self._files.exists(self._path(path)))
+
+    def names(self, path: str) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), _as_os_errors():
+            return sorted(status.getPath().getName() for status in self._files.listStatus(self._path(path)))
+        return []
+
+    @_as_os_errors()
+    def delete(self, path: str) -> None:
+        self._files.delete(self._path(path), True)
+
+    @_as_os_errors()
+    def move(self, source: str, target: str) -> None:
+        self._files.mkdirs(self._path(target).getParent())
+        if self._atomic:  # only this interface renames over a file
+            fs, jvm = self._hadoop.jvm.org.apache.hadoop.fs, self._hadoop.jvm
+            options = jvm.java.lang.reflect.Array.newInstance(fs.Options.Rename.OVERWRITE.getDeclaringClass(), 1)
+            options[0] = fs.Options.Rename.OVERWRITE
+            context = fs.FileContext.getFileContext(self._files.getUri(), self._hadoop.conf)
+            context.rename(self._path(source), self._path(target), options)
+        elif not self._files.rename(self._path(source), self._path(target)):
+            raise OSError(f"cannot rename {without_secrets(source)}")
+
+    @_as_os_errors()
+    def download(self, path: str, local: Path) -> None:
+        self._files.copyToLocalFile(False, self._path(path), self._path(local.as_uri()), True)
+
+    @_as_os_errors()
+    def upload(self, local: Path, path: str) -> None:
+        # An object store shows a file only when it is whole; a file system needs a rename for that.
+        first = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp" if self._atomic else path
+        self._files.copyFromLocalFile(False, True, self._path(local.as_uri()), self._path(first))
+        if self._atomic:
+            self.move(first, path)
+
+    def create(self, path: str, content: bytes) -> bool:
+        try:
+            stream = self._files.create(self._path(path), False)
+            stream.write(bytearray(content))
+            stream.close()
+        except Py4JJavaError as error:
+            if self.exists(path):
+                return False
+            raise OSError(cause_of(error)) from error
+        return True

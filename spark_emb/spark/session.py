@@ -1,0 +1,125 @@
+"""Use the Spark session that is given, or start an embedded one for the length of a job."""
+
+import contextlib
+import importlib.resources
+import os
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pyspark import SparkConf, SparkContext
+from pyspark.java_gateway import launch_gateway
+from pyspark.sql import SparkSession
+
+from spark_emb.errors import SettingError, TrainingError
+from spark_emb.machine import usable_cores, usable_memory
+from spark_emb.settings import JobSettings
+from spark_emb.spark.failures import explained
+from spark_emb.spark.java import java_home
+
+_SQL_SETTINGS = {
+    "spark.sql.legacy.javaCharsets": "true",  # Spark 4 would otherwise refuse cp1252
+    "spark.sql.csv.parser.columnPruning.enabled": "false",  # or a row with too many fields goes unnoticed
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+}
+
+
+def _embedded_conf(settings: JobSettings) -> dict[str, str]:
+    master = settings.master or settings.conf.get("spark.master") or f"local[{usable_cores()},4]"
+    conf = {"spark.master": master, "spark.app.name": "spark-emb", "spark.ui.showConsoleProgress": "false"}
+    if master.startswith("local"):
+        conf |= {
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.driver.host": "127.0.0.1",
+            "spark.ui.enabled": "false",
+            # Weights never enter this heap, only text on its way to Python.
+            "spark.driver.memory": f"{max(1024, min(usable_memory() // 4 >> 20, 1024 * usable_cores()))}m",
+            "spark.sql.shuffle.partitions": str(8 * usable_cores()),
+            "spark.sql.catalogImplementation": "in-memory",
+            "spark.python.daemon.module": "spark_emb.spark.daemon",
+        }
+    return conf | settings.conf
+
+
+@contextlib.contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in values}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+def _launch_java(conf: dict[str, str]) -> None:
+    """Java writes to a temporary file, which is shown only if it fails to start."""
+    logging = importlib.resources.files(__package__) / "log4j2.properties"
+    options = f"-Dlog4j2.configurationFile={Path(str(logging)).as_uri()} -XX:+UseParallelGC -Xmn128m"
+    launch_conf = SparkConf(loadDefaults=False).setAll([("spark.driver.defaultJavaOptions", options), *conf.items()])
+    with tempfile.TemporaryFile() as log:
+        try:
+            gateway = launch_gateway(launch_conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+        except RuntimeError as error:
+            log.seek(0)
+            said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]
+            raise TrainingError(f"Spark's Java did not start: {' '.join(said[-3:])}") from error
+    SparkContext._ensure_initialized(gateway=gateway)
+
+
+def start_embedded(settings: JobSettings) -> SparkSession:
+    conf = _embedded_conf(settings)
+    environment = {"JAVA_HOME": str(java_home()), "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
+    if conf["spark.master"].startswith("local"):
+        environment |= {"SPARK_LOCAL_IP": "127.0.0.1", "PYSPARK_PYTHON": sys.executable}
+    with _environment(environment):
+        if SparkContext._gateway is None:
+            _launch_java(conf)
+        # Given to the context, not the builder, so that the settings end with it.
+        return SparkSession(SparkContext(conf=SparkConf().setAll(list(conf.items()))))
+
+
+def _given_session(settings: JobSettings) -> SparkSession | None:
+    if SparkContext._active_spark_context is not None:
+        if settings.master or settings.conf:
+            raise SettingError("A Spark session is running, so master and conf cannot apply. Set them on the session.")
+        return SparkSession.builder.getOrCreate()
+    if "PYSPARK_GATEWAY_PORT" not in os.environ:
+        return None
+    SparkContext._ensure_initialized()  # under spark-submit
+    SparkContext._jvm.org.apache.spark.util.Utils.setLogLevel(  # type: ignore[union-attr]
+        SparkContext._jvm.org.apache.logging.log4j.Level.ERROR  # type: ignore[union-attr]
+    )
+    conf = settings.conf | ({"spark.master": settings.master} if settings.master else {})
+    session = SparkSession.builder.config(map={"spark.ui.showConsoleProgress": "false", **conf}).getOrCreate()
+    session.sparkContext.setLogLevel("ERROR")
+    return session
+
+
+@contextlib.contextmanager
+def spark_session(settings: JobSettings) -> Iterator[SparkSession]:
+    """A session that was given is left running, with its settings as they were."""
+    with explained(), contextlib.ExitStack() as stack:
+        spark = _given_session(settings)
+        if spark is None:
+            spark = start_embedded(settings)
+            stack.callback(_stop, spark)
+        for key, value in _SQL_SETTINGS.items():
+            stack.callback(_restore, spark, key, spark.conf.get(key, None))
+            spark.conf.set(key, value)
+        yield spark
+
+
+def _stop(spark: SparkSession) -> None:
+    with contextlib.suppress(Exception):  # Java may be gone, and the first error is the one to show
+        spark.stop()
+
+
+def _restore(spark: SparkSession, key: str, value: str | None) -> None:
+    with contextlib.suppress(Exception):
+        spark.conf.unset(key) if value is None else spark.conf.set(key, value)

@@ -1,0 +1,1 @@
+"""Tokenizers and phrases: Arrow in, Arrow out."""

@@ -1,0 +1,65 @@
+"""Turn batches of texts, or of token arrays, into Tokens."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_emb.text.characters import characters
+from spark_emb.text.folding import fold
+from spark_emb.text.index import WordIndex
+from spark_emb.text.scanning import TAIL, scan_tweets, split_at_spaces
+from spark_emb.text.strings import buffers
+from spark_emb.text.tokenizer import is_token_arrays
+from spark_emb.text.tokens import Tokens
+
+MAX_TOKEN_BYTES = 1024
+
+
+class Splitter:
+    """Gathers any number of batches under one dictionary."""
+
+    def __init__(self, tokenizer: str, stop_words: tuple[str, ...] = ()) -> None:
+        self._tokenizer = tokenizer
+        self.index = WordIndex(pa.array(stop_words, pa.large_string()))
+        self._stop_words = len(self.index)
+        self._ids, self._lengths = [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
+        self.tokens = self.overlong_tokens = 0
+
+    def _add_texts(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        folded = fold(texts, self._tokenizer, TAIL)
+        starts, stops = np.empty((2, len(folded.data)), np.int64)
+        ends = np.zeros(len(texts) + 1, np.int64)
+        scan = scan_tweets if self._tokenizer == "tweet" else split_at_spaces
+        scan(folded, characters(self._tokenizer).kinds, starts, stops, ends[1:])
+        return (
+            self.index.ids_of_spans(folded.data, starts[: ends[-1]], stops[: ends[-1]]),
+            np.diff(ends),
+            folded.damaged,
+        )
+
+    def _add_arrays(self, arrays: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Tokens stay as given, except that nulls go and invalid bytes are replaced."""
+        tokens, owners = arrays.flatten(), pc.list_parent_indices(arrays).to_numpy()
+        if tokens.null_count:
+            tokens, owners = tokens.drop_null(), owners[tokens.is_valid().to_numpy(zero_copy_only=False)]
+        folded = fold(tokens.cast(pa.large_string()), "whitespace")
+        damaged = np.zeros(len(arrays), np.bool_)
+        damaged[owners[folded.damaged]] = True
+        ids = self.index.ids_of_spans(folded.data, folded.starts, folded.stops)
+        return ids, np.bincount(owners, minlength=len(arrays)), damaged
+
+    def add(self, batch: pa.Array) -> tuple[np.ndarray, np.ndarray]:
+        """Returns each document's tokens, and whether it was damaged. A null is an empty document."""
+        ids, lengths, damaged = self._add_arrays(batch) if is_token_arrays(batch.type) else self._add_texts(batch)
+        self._ids.append(ids)
+        self._lengths.append(lengths)
+        self.tokens += len(ids)
+        return lengths, damaged
+
+    def finish(self) -> Tokens:
+        tokens = Tokens(self.index.words, np.concatenate(self._ids), np.cumsum(np.concatenate(self._lengths)))
+        unwanted = np.diff(buffers(tokens.words)[1]) > MAX_TOKEN_BYTES
+        if unwanted.any():
+            self.overlong_tokens = int(unwanted[tokens.ids].sum())
+        unwanted[: self._stop_words] = True
+        return tokens.without(unwanted)

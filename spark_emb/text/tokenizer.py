@@ -1,0 +1,85 @@
+"""The whole way from text to tokens, as a model stores it."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from spark_emb.errors import InputError
+from spark_emb.storage import Place
+
+if TYPE_CHECKING:
+    from spark_emb.text.phrases import PhraseJoiner
+    from spark_emb.text.tokens import Tokens
+
+
+def is_token_arrays(column: pa.DataType) -> bool:
+    return bool(pa.types.is_list(column) or pa.types.is_large_list(column))
+
+
+def as_batch(documents: Iterable[Any]) -> pa.Array:
+    """Texts or token lists, from any Python or Arrow sequence."""
+    if isinstance(documents, str):
+        raise InputError("Pass a list of texts, not one text: [text].")
+    if isinstance(documents, pa.ChunkedArray):
+        documents = documents.combine_chunks()
+    if not isinstance(documents, pa.Array):
+        documents = list(documents)
+        try:
+            documents = pa.array(documents, from_pandas=True)
+        except UnicodeEncodeError:  # half a surrogate pair, which the tokenizer replaces and counts
+            documents = pa.array([text and text.encode(errors="surrogatepass") for text in documents], pa.binary())
+        except pa.ArrowException as error:
+            raise InputError(f"Documents must be all texts or all lists of tokens: {error}") from error
+    kind = documents.type
+    if not (is_token_arrays(kind) or str(kind).removeprefix("large_") in ("string", "binary", "null")):
+        raise InputError(f"Documents must be texts or lists of tokens, not {kind}.")
+    return documents
+
+
+def read_stop_words(place: Place) -> tuple[str, ...]:
+    try:
+        with place.reading() as local:
+            return tuple(local.read_text("utf-8-sig").split())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the stop words in {place} as UTF-8 text: {error}") from error
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    """Importing numba takes longer than most queries, so it waits until text is split."""
+
+    name: str = "tweet"
+    stop_words: tuple[str, ...] = ()
+    phrases: tuple[pa.Table, ...] = ()  # one table a pass
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"name": self.name, "stop_words": self.stop_words, "phrases": self.phrases}
+
+    @functools.cached_property
+    def joiners(self) -> list["PhraseJoiner"]:
+        from spark_emb.text.phrases import PhraseJoiner
+
+        return [PhraseJoiner(table) for table in self.phrases]
+
+    def without(self, stop_words: tuple[str, ...]) -> "Tokenizer":
+        """Stop words are split as the text is, so that `The` in a list removes `the`."""
+        tokens = {token for split in self(stop_words) for token in split} if stop_words else set()
+        return dataclasses.replace(self, stop_words=tuple(sorted(tokens)))
+
+    def join_phrases(self, tokens: "Tokens") -> "Tokens":
+        return functools.reduce(lambda joined, join: join(joined), self.joiners, tokens)
+
+    def tokens(self, batch: pa.Array) -> "Tokens":
+        from spark_emb.text.splitting import Splitter
+
+        splitter = Splitter(self.name, self.stop_words)
+        splitter.add(batch)
+        return self.join_phrases(splitter.finish())
+
+    def __call__(self, documents: Iterable[Any]) -> list[list[str]]:
+        split: list[list[str]] = self.tokens(as_batch(documents)).to_arrow().to_pylist()
+        return split

@@ -1,0 +1,24 @@
+"""The words that a model knows, most frequent first."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    words: pa.Array
+    counts: np.ndarray
+    document_counts: np.ndarray  # documents that hold each word
+    documents: int
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    @staticmethod
+    def ranked(counted: pa.Table, documents: int, limit: int | None = None) -> "Vocabulary":
+        """From columns word, count and documents. Ties go by spelling, so that ids never depend on chance."""
+        table = counted.sort_by([("count", "descending"), ("word", "ascending")]).slice(0, limit)
+        words = table["word"].combine_chunks().cast(pa.large_string())
+        return Vocabulary(words, table["count"].to_numpy(), table["documents"].to_numpy(), documents)

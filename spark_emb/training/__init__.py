@@ -1,0 +1,1 @@
+"""One partition's work, and the rule that averages partitions."""

@@ -1,0 +1,68 @@
+"""The state of a run between rounds, kept until the run succeeds."""
+
+import contextlib
+import dataclasses
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from spark_emb.storage import Place
+from spark_emb.training.tables import Weights
+
+
+@dataclass
+class State:
+    """With the weights, all that the next round depends on."""
+
+    partitions: int
+    step: int = 0
+    caution: int = 0  # times that a round diverged
+    untrained_loss: float = 0.0
+    best_loss: float = 0.0
+    epochs: list[dict[str, Any]] = field(default_factory=list)
+
+
+class Checkpoints:
+    """Filed under a fingerprint of the input and settings, so that a different run never finds them."""
+
+    def __init__(self, output: Place, fingerprint: str) -> None:
+        self._all = output.beside("checkpoints")
+        self._folder = self._all / fingerprint
+        self._saved: dict[str, Any] | None = None
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self._saved = (self._folder / "state.json").read_json()
+
+    @property
+    def state(self) -> State | None:
+        return State(**self._saved["state"]) if self._saved else None
+
+    @property
+    def holds_another_run(self) -> bool:
+        return self._saved is None and bool(self._all.names())
+
+    def restore(self, weights: Weights) -> bool:
+        """False if the files are gone or cut, which leaves `weights` unusable."""
+        if not self._saved:
+            return False
+        try:
+            for name, rows in weights.items():
+                with (self._folder / self._saved["name"] / f"{name}.npy").reading() as local:
+                    rows[:] = np.load(local, mmap_mode="r")
+        except (FileNotFoundError, ValueError, EOFError):
+            return False
+        return True
+
+    def save(self, state: State, weights: Weights) -> None:
+        saved = {"name": uuid.uuid4().hex, "state": dataclasses.asdict(state)}
+        for name, rows in weights.items():
+            with (self._folder / f"{saved['name']}/{name}.npy").writing() as local, local.open("wb") as file:
+                np.save(file, rows)
+        (self._folder / "state.json").write_json(saved)
+        if self._saved:
+            (self._folder / self._saved["name"]).delete()
+        self._saved = saved
+
+    def clear(self) -> None:
+        self._all.delete()

@@ -1,0 +1,50 @@
+"""Encoded documents, in the shuffled order that training visits them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from spark_emb.kernels.packing import gather_documents
+
+
+@dataclass(frozen=True)
+class Documents:
+    """Document i is `ids[offsets[i] : offsets[i + 1]]`. Its place, from 0 to 1, is where it falls in an epoch."""
+
+    ids: np.ndarray
+    offsets: np.ndarray
+    places: np.ndarray
+
+    @property
+    def tokens(self) -> int:
+        return int(self.offsets[-1] - self.offsets[0])
+
+    @staticmethod
+    def joined(parts: Sequence["Documents"]) -> "Documents":
+        ids = [np.zeros(0, np.int32), *(part.ids[part.offsets[0] : part.offsets[-1]] for part in parts)]
+        lengths = [np.zeros(1, np.int64), *(np.diff(part.offsets) for part in parts)]
+        places = [np.zeros(0), *(part.places for part in parts)]
+        return Documents(np.concatenate(ids), np.cumsum(np.concatenate(lengths)), np.concatenate(places))
+
+    def take(self, chosen: np.ndarray) -> "Documents":
+        offsets = np.concatenate([[0], np.cumsum(self.offsets[chosen + 1] - self.offsets[chosen])])
+        ids = np.empty(offsets[-1], np.int32)
+        gather_documents(self.ids, self.offsets, chosen, ids)
+        return Documents(ids, offsets, self.places[chosen])
+
+    def in_order(self) -> "Documents":
+        return self.take(np.argsort(self.places))
+
+    def view(self, first: int, stop: int) -> "Documents":
+        offsets = self.offsets[first : stop + 1]
+        return Documents(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0], self.places[first:stop])
+
+    def between(self, start: float, stop: float) -> "Documents":
+        """The ordered documents whose place is from `start` up to `stop`."""
+        return self.view(*np.searchsorted(self.places, [start, stop]))
+
+    def split(self, count: int) -> list["Documents"]:
+        """Consecutive parts of about equal tokens."""
+        cuts = np.searchsorted(self.offsets, np.linspace(self.offsets[0], self.offsets[-1], count + 1))
+        return [self.view(cuts[i], cuts[i + 1]) for i in range(count)]

@@ -1,0 +1,47 @@
+"""The Huffman tree of hierarchical softmax. Node 0 is the root, and nodes come in falling order of use."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_emb.jit import jit
+
+
+class Tree(NamedTuple):
+    starts: np.ndarray  # word w's way from the root is paths[starts[w] : starts[w + 1]]
+    paths: np.ndarray  # 2 * node + the branch taken
+    node_counts: np.ndarray
+
+
+@jit
+def _build(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    words = len(counts)
+    node_counts = np.zeros(words - 1)
+    word_turns, node_turns = np.zeros(words, np.int64), np.zeros(words - 1, np.int64)
+    word, oldest = words - 1, words - 2
+    for node in range(words - 2, -1, -1):
+        for branch in range(2):
+            if word >= 0 and (oldest == node or counts[word] <= node_counts[oldest]):
+                word_turns[word] = 2 * node + branch
+                node_counts[node] += counts[word]
+                word -= 1
+            else:
+                node_turns[oldest] = 2 * node + branch
+                node_counts[node] += node_counts[oldest]
+                oldest -= 1
+    depths = np.ones(words - 1, np.int64)
+    for node in range(1, words - 1):
+        depths[node] = depths[node_turns[node] >> 1] + 1
+    starts = np.zeros(words + 1, np.int64)
+    for word in range(words):
+        starts[word + 1] = starts[word] + depths[word_turns[word] >> 1]
+    paths = np.empty(starts[-1], np.int32)
+    for word in range(words):
+        turn = word_turns[word]
+        for place in range(starts[word + 1] - 1, starts[word] - 1, -1):
+            paths[place], turn = turn, node_turns[turn >> 1]
+    return starts, paths, node_counts
+
+
+def huffman_tree(falling_counts: np.ndarray) -> Tree:
+    return Tree(*_build(falling_counts.astype(np.float64)))

@@ -1,0 +1,110 @@
+"""What rounds, averaging and checkpoints know of a model: named tables of rows, and a way to train them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from spark_emb.kernels.layout import Rows, aligned_zeros, padded
+from spark_emb.kernels.sampling import fill_uniform
+from spark_emb.training.documents import Documents
+
+Weights = dict[str, np.ndarray]
+_PARTNER_SAMPLE = 4096
+
+
+@dataclass(frozen=True)
+class Partner:
+    """A sample of the vectors that a table's rows are multiplied with. Each is a mean of rows of `table`."""
+
+    table: str
+    rows: np.ndarray
+    starts: np.ndarray
+    weights: np.ndarray
+
+    @staticmethod
+    def sample(table: str, share: np.ndarray) -> "Partner":
+        """Evenly spaced draws by share, so the frequent rows are all in it, at their true weight."""
+        draws = np.searchsorted(np.cumsum(share), (np.arange(_PARTNER_SAMPLE) + 0.5) / _PARTNER_SAMPLE * share.sum())
+        rows, times = np.unique(draws, return_counts=True)
+        return Partner(table, rows, np.arange(len(rows) + 1), times / _PARTNER_SAMPLE)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Rows come in falling order of use. `share` is each row's part in the curvature of the loss."""
+
+    share: np.ndarray
+    dim: int
+    partner: Partner
+    initial_bound: float = 0.0
+    dense: bool = False  # every step writes every row, so threads cannot share any
+
+    @property
+    def rows(self) -> int:
+        return len(self.share)
+
+    @property
+    def bytes(self) -> int:
+        return 4 * self.rows * padded(self.dim)
+
+    def zeros(self) -> np.ndarray:
+        return aligned_zeros(self.rows, padded(self.dim))
+
+
+class Effort(NamedTuple):
+    """Sums over a stretch of training."""
+
+    loss: float = 0.0
+    work: float = 0.0  # the loss's second derivative times the learning rate
+    examples: int = 0
+    tokens: int = 0
+
+    def plus(self, other: "Effort") -> "Effort":
+        return Effort._make(a + b for a, b in zip(self, other, strict=True))
+
+    @property
+    def mean_loss(self) -> float:
+        return self.loss / max(self.examples, 1)
+
+
+class View(NamedTuple):
+    """A table as one thread sees it."""
+
+    shared: np.ndarray
+    private: np.ndarray
+
+    @property
+    def rows(self) -> Rows:
+        return Rows(self.shared.ctypes.data, self.private.ctypes.data, len(self.private), 4 * self.shared.shape[1])
+
+
+# One thread's pass over documents, from a first rate to a last, under a seed.
+Learner = Callable[[dict[str, View], Documents, float, float, int], Effort]
+
+
+class Objective(Protocol):
+    """A kind of model, bound to a vocabulary."""
+
+    tables: dict[str, Table]
+    rate: float
+
+    def learner(self) -> Learner: ...
+
+
+def derive_seed(*path: int) -> int:
+    """A seed that depends on where the work lies in the run, never on which attempt this is."""
+    return int(np.random.SeedSequence(path).generate_state(1, np.uint64)[0]) >> 2
+
+
+def initial_weights(objective: Objective, seed: int) -> Weights:
+    weights = {name: table.zeros() for name, table in objective.tables.items()}
+    for index, (name, table) in enumerate(objective.tables.items()):
+        if table.initial_bound:
+            fill_uniform(weights[name], table.dim, table.initial_bound, derive_seed(seed, index))
+    return weights
+
+
+def whole_views(weights: Weights) -> dict[str, View]:
+    return {name: View(rows, rows) for name, rows in weights.items()}
