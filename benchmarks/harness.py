@@ -150,3 +150,11 @@ def heading(*cells):
     print()
     row(*cells)
     row(*["---"] * len(cells))
+
+
+def comparisons():
+    heading("Task", "spark-emb, s", "Peer", "Peer, s", "Times faster")
+
+
+def compare(task, peer, theirs, ours):
+    row(task, ours, peer, theirs, theirs / ours)

@@ -1,20 +1,45 @@
-"""The public functions. Each imports what it needs when called, so that `load` never imports pyspark."""
+"""The public functions. Each imports what it needs when called, so that a query never imports pyspark.
+
+Their keywords are the settings of docs/settings.md, and beat the TOML file `config`.
+"""
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from spark_emb.settings import Settings
+from spark_emb.errors import SettingError
+from spark_emb.settings import EmbedSettings, RefreshSettings, Settings
 
 if TYPE_CHECKING:
+    from spark_emb.analysis.drift import Comparison
+    from spark_emb.analysis.evaluation import Score
+    from spark_emb.embedding.features import Featurizer
     from spark_emb.embedding.model import Embedding
-    from spark_emb.storage import Uri
+    from spark_emb.storage import Place, Uri
+
+
+def _paths(inputs: Uri | Sequence[Uri]) -> list[Uri]:
+    return [inputs] if isinstance(inputs, str | os.PathLike) else list(inputs)
+
+
+def _opened(model: Embedding | Uri, find: Callable[[Uri], Place] | None = None) -> Embedding:
+    from spark_emb.embedding.model import read_embedding
+    from spark_emb.lake.store import find_model
+    from spark_emb.storage import locate
+
+    return read_embedding(find_model(model, find or locate)) if isinstance(model, str | os.PathLike) else model
+
+
+def load(uri: Uri) -> Embedding:
+    """Open a model, a store's current version, or STORE@VERSION. Needs no Java."""
+    return _opened(uri)
 
 
 def train(source: Any, output: Uri | None = None, *, config: Uri | None = None, **settings: Any) -> Embedding:
     """Train on paths, a DataFrame, or a list of texts or of token lists.
 
-    The keywords are the settings of docs/settings.md, and they beat the TOML file `config`.
     With `output`, the model is saved there, and a run that was interrupted resumes.
     """
     checked = Settings.of(config, **settings)
@@ -23,9 +48,76 @@ def train(source: Any, output: Uri | None = None, *, config: Uri | None = None, 
     return run(source, output, checked)
 
 
-def load(uri: Uri) -> Embedding:
-    """Open a model, without Java."""
-    from spark_emb.embedding.model import read_embedding
+def _featurizer(
+    model: Embedding | Uri, settings: EmbedSettings, find: Callable[[Uri], Place]
+) -> tuple[Featurizer, dict[str, Any]]:
+    from spark_emb.embedding.features import BY_ID, Featurizer
+    from spark_emb.lake.store import split_version
+    from spark_emb.settings import FEATURES
+    from spark_emb.storage import without_secrets
+
+    embedding = _opened(model, find)
+    name = without_secrets(model) if isinstance(model, str | os.PathLike) else None
+    if name and settings.as_ in BY_ID:
+        store, version = split_version(model, find)  # type: ignore[arg-type]
+        if store and not version:
+            raise SettingError(
+                f"--as {settings.as_} gives word ids, which change with each version. "
+                f"Name one, such as {store}@{embedding.info['version']}."
+            )
+    description = {"model": name, "version": embedding.info.get("version"), "settings": settings.in_groups(FEATURES)}
+    return Featurizer(embedding, settings), description
+
+
+def embed(
+    model: Embedding | Uri, source: Any, output: Uri | None = None, *, config: Uri | None = None, **settings: Any
+) -> Any:
+    """Add the column `features` to a DataFrame; or, with `output`, write a table and return its manifest.
+
+    `Embedding.embed` gives the same features without Spark.
+    """
+    checked = EmbedSettings.of(config, **settings)
+    from spark_emb.spark import row_jobs
+
+    return row_jobs.embed(source, output, lambda find: _featurizer(model, checked, find), checked)
+
+
+def refresh(
+    inputs: Uri | Sequence[Uri], store: Uri, run_id: str, *, config: Uri | None = None, **settings: Any
+) -> dict[str, Any]:
+    """Add a version to a store. The outcome's `status` is promoted, rejected, unchanged or outdated."""
+    given = RefreshSettings.chosen(config, **settings)
+    RefreshSettings(**given)
+    from spark_emb.lake.refresh import refresh as run
+
+    return run(_paths(inputs), store, run_id, given)
+
+
+def evaluate(model: Embedding | Uri, file: Uri) -> Score:
+    """Score a model on a file of analogies or of rated word pairs."""
+    from spark_emb.analysis.evaluation import evaluate as score
+
+    return score(_opened(model), file)
+
+
+def compare(old: Embedding | Uri, new: Embedding | Uri, k: int = 10) -> Comparison:
+    """How far a model has moved from an earlier one."""
+    from spark_emb.analysis.drift import compare as measure
+
+    return measure(_opened(old), _opened(new), k)
+
+
+def import_vectors(file: Uri, limit: int | None = None, member: str | None = None) -> Embedding:
+    """Read a word2vec, GloVe or fastText file, or a saved MLlib model."""
+    from spark_emb.formats.importing import import_embedding
     from spark_emb.storage import locate
 
-    return read_embedding(locate(uri))
+    return import_embedding(locate(file), limit, member)
+
+
+def export_vectors(model: Embedding | Uri, format: str, output: Uri, overwrite: bool = False) -> int:
+    """Write another tool's format. Returns how many words had their white space replaced."""
+    from spark_emb.formats.exporting import export_embedding
+    from spark_emb.storage import locate
+
+    return export_embedding(_opened(model), format, locate(output), overwrite)

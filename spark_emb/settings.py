@@ -2,6 +2,7 @@
 
 import codecs
 import dataclasses
+import keyword
 import numbers
 import os
 import tomllib
@@ -13,6 +14,9 @@ from typing import Any, Self
 from spark_emb.errors import SettingError, suggestion
 
 INPUT, TEXT, MODEL, CLUSTER, RUN = "Input", "Text", "Model", "Partitions", "Running"
+FEATURES, ROWS, STORE, CHECKS = "Features", "Output rows", "Store", "Checks"
+TOKENIZERS = ("tweet", "whitespace", "keras")
+EXPORT_FORMATS = ("word2vec", "word2vec-binary", "glove", "fasttext", "projector")
 
 
 @dataclass(frozen=True)
@@ -33,7 +37,7 @@ def setting(default: Any, group: str, kind: type, meaning: str, **limits: Any) -
 
 
 def flag(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 def _checked(name: str, value: Any, declared: Declaration) -> Any:
@@ -62,7 +66,7 @@ def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
         values = tomllib.loads(Path(path).read_text("utf-8-sig"))
     except (OSError, ValueError) as error:
         raise SettingError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
-    return {key.replace("-", "_"): value for key, value in values.items()}
+    return {key.replace("-", "_") + "_" * keyword.iskeyword(key): value for key, value in values.items()}
 
 
 @dataclass(frozen=True)
@@ -146,11 +150,41 @@ class JobSettings(Declared):
 
 
 @dataclass(frozen=True)
+class RowSettings(JobSettings):
+    """A job that writes one row for each row that it reads."""
+
+    id_column: str | None = setting(
+        None, ROWS, str, "Column that identifies a row.", unset="id or id_str; else the file and the row's number in it"
+    )
+    keep: list[str] = setting([], ROWS, list, "Further columns to copy to the output.")
+
+
+@dataclass(frozen=True)
+class EmbedSettings(RowSettings):
+    """How documents become features."""
+
+    as_: str = setting(
+        "mean", FEATURES, str, "The features.", choices=("mean", "sequence", "concat", "ids", "one-hot", "tfidf")
+    )
+    weight: str = setting("none", FEATURES, str, "Weight of each word in a mean.", choices=("none", "tfidf"))
+    length: int = setting(20, FEATURES, int, "Words in a sequence, concat or ids.", within=(1, 100_000))
+    top: int | None = setting(
+        None, FEATURES, int, "Most frequent words that one-hot and tfidf cover.", within=(1, 10**8), unset="all"
+    )
+    tokenizer: str | None = setting(None, FEATURES, str, "How text is split.", choices=TOKENIZERS, unset="the model's")
+
+
+@dataclass(frozen=True)
 class TextSettings(JobSettings):
     """How text becomes tokens."""
 
-    tokenizer: str = setting("tweet", TEXT, str, "How text is split.", choices=("tweet", "whitespace", "keras"))
+    tokenizer: str = setting("tweet", TEXT, str, "How text is split.", choices=TOKENIZERS)
     stop_words: str | None = setting(None, TEXT, str, "File of words to leave out, one to a line.")
+
+
+@dataclass(frozen=True)
+class TokenizeSettings(TextSettings, RowSettings):
+    """Showing or writing tokens."""
 
 
 @dataclass(frozen=True)
@@ -202,3 +236,28 @@ class Settings(TextSettings):
             len(sizes) == 2 and all(type(size) is int for size in sizes) and 1 <= sizes[0] <= sizes[1] <= 16
         ):
             raise SettingError(f"--ngrams must be 0 0, or MIN MAX with 1 <= MIN <= MAX <= 16, not {list(sizes)}.")
+
+
+@dataclass(frozen=True)
+class RefreshSettings(Settings):
+    """A run that adds a version to a store."""
+
+    init: bool = setting(False, STORE, bool, "Create the store by training on the inputs.")
+    init_from: str | None = setting(None, STORE, str, "Create the store from this model.")
+    range_column: str | None = setting(None, STORE, str, "Column of a table whose values tell new rows from old.")
+    retry: list[str] = setting([], STORE, list, "Run ids whose rejected inputs are read again.")
+    drop: list[str] = setting([], STORE, list, "Run ids whose rejected inputs are given up.")
+    publish_table: str | None = setting(None, STORE, str, "Catalog table to hold the current vectors.")
+    publish_format: str = setting("parquet", STORE, str, "Its format.", choices=("parquet", "delta", "iceberg"))
+    pending_days: float = setting(
+        30.0, STORE, float, "Days that a word below the minimum count is kept.", within=(0, 3650)
+    )
+    evaluate: list[str] = setting([], CHECKS, list, "Analogy or word-pair files whose scores must hold.")
+    max_score_drop: float = setting(0.02, CHECKS, float, "Largest fall in each of those scores.", within=(0, 2))
+    min_volume: float = setting(0.2, CHECKS, float, "Fewest tokens, as a share of recent runs' median.", within=(0, 1))
+    min_signal: float = setting(
+        0.25, CHECKS, float, "Least that shuffling the new text must raise its loss, as a share of recent runs'.",
+        within=(0, 1),
+    )  # fmt: skip
+    min_cosine: float = setting(0.95, CHECKS, float, "Least median cosine with the last version.", within=(-1, 1))
+    max_lost: float = setting(0.1, CHECKS, float, "Largest share of the vocabulary that may go.", within=(0, 1))

@@ -42,7 +42,7 @@ def _is_analogy(row: list[str]) -> bool:
     return len(row) == 4 and not _NUMBER.fullmatch(row[2])
 
 
-def _read_items(place: Place) -> list[list[str]]:
+def read_items(place: Place) -> list[list[str]]:
     try:
         with place.reading() as local:
             lines = local.read_text("utf-8-sig").split("\n")
@@ -96,7 +96,7 @@ def _accuracy(embedding: Embedding, questions: list[list[str]], top: int) -> tup
 
 def evaluate(embedding: Embedding, file: Uri | Place, top: int = ANALOGY_WORDS) -> Score:
     place = locate(file)
-    items = _read_items(place)
+    items = read_items(place)
     if _is_pair(items[0]):
         return Score(Path(place.path).name, "spearman", *_spearman(embedding, items), len(items))
     return Score(Path(place.path).name, "accuracy", *_accuracy(embedding, items, top), len(items))

@@ -1,11 +1,16 @@
 """The commands that run Spark."""
 
 import argparse
+import sys
+from collections.abc import Callable
+from typing import Any
 
-from spark_emb.cli.options import Commands, add_command, add_settings, given, show
-from spark_emb.settings import Settings
+from spark_emb import api
+from spark_emb.cli.options import Commands, add_command, add_settings, given, printable, show
+from spark_emb.errors import SettingError
+from spark_emb.settings import EmbedSettings, RefreshSettings, Settings, TokenizeSettings
 
-_INPUT_HELP = "Files, folders or globs; with --format table, catalog tables."
+_EXIT_STATUS = {"rejected": 3, "outdated": 1}
 
 
 def train(arguments: argparse.Namespace) -> None:
@@ -18,8 +23,66 @@ def train(arguments: argparse.Namespace) -> None:
     show(arguments, {"words": len(embedding), "dim": embedding.dim, **embedding.info}, [])
 
 
+def refresh(arguments: argparse.Namespace) -> int:
+    """Train a store's next version on what is new, and promote it if it passes the checks."""
+    outcome = api.refresh(arguments.inputs, arguments.store, arguments.run_id, **given(arguments, RefreshSettings))
+    what = f"Version {outcome['version']} is {outcome['status']}" if outcome["version"] else "Nothing is new"
+    show(arguments, outcome, [f"{what}. The current version is {outcome['current']}."])
+    notes = list(outcome["reasons"] or ())
+    if outcome["waiting"]:
+        notes.append(f"Inputs of these runs are held back until --retry or --drop: {', '.join(outcome['waiting'])}.")
+    if changed := outcome["changed_files"]:
+        notes.append(f"{len(changed)} consumed files have changed and were not read again, such as {changed[0]}.")
+    for note in notes:
+        print(note, file=sys.stderr)
+    return _EXIT_STATUS.get(outcome["status"], 0)
+
+
+def embed(arguments: argparse.Namespace) -> None:
+    """Write a table of features, one row for each input row."""
+    show(
+        arguments, api.embed(arguments.model, arguments.inputs, arguments.output, **given(arguments, EmbedSettings)), []
+    )
+
+
+def tokenize(arguments: argparse.Namespace) -> None:
+    """Show each document's tokens, or write them as a table."""
+    chosen = TokenizeSettings.chosen(**given(arguments, TokenizeSettings))
+    settings = TokenizeSettings(**chosen)
+    if arguments.model and chosen.keys() & {"tokenizer", "stop_words"}:
+        raise SettingError("A model has its own tokenizer and stop words. Pass those or --model, not both.")
+    from spark_emb.embedding.model import read_embedding
+    from spark_emb.lake.store import find_model
+    from spark_emb.spark import row_jobs
+    from spark_emb.spark.mapping import TokenMapper
+    from spark_emb.spark.sources import Inputs
+    from spark_emb.text.tokenizer import new_tokenizer
+
+    def make(find: Callable[..., Any]) -> tuple[TokenMapper, dict[str, Any]]:
+        model = arguments.model
+        tokenizer = read_embedding(find_model(model, find)).tokenizer if model else new_tokenizer(find, settings)
+        return TokenMapper(tokenizer), {"tokenizer": tokenizer.name}
+
+    def print_tokens(tokens: list[str] | None) -> None:
+        show(arguments, tokens, [printable(" ".join(tokens or ()))])
+
+    if arguments.output:
+        show(arguments, row_jobs.write_rows(Inputs(arguments.inputs), arguments.output, "tokens", make, settings), [])
+    else:
+        row_jobs.each_row(Inputs(arguments.inputs), make, settings, print_tokens)
+
+
 def register(commands: Commands) -> None:
-    parser = add_command(commands, train)
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=_INPUT_HELP)
-    parser.add_argument("--output", required=True, metavar="MODEL", help="Folder to write.")
-    add_settings(parser, Settings)
+    settings = {train: Settings, refresh: RefreshSettings, embed: EmbedSettings, tokenize: TokenizeSettings}
+    parsers = {run: add_command(commands, run) for run in settings}
+    parsers[embed].add_argument("model", metavar="MODEL")
+    for run, parser in parsers.items():
+        inputs = "Files, folders or globs; with --format table, catalog tables."
+        parser.add_argument("inputs", nargs="*" if run is refresh else "+", metavar="INPUT", help=inputs)
+        add_settings(parser, settings[run])
+    parsers[train].add_argument("--output", required=True, metavar="MODEL", help="Folder to write.")
+    parsers[refresh].add_argument("--store", required=True, help="Folder of versions.")
+    parsers[refresh].add_argument("--run-id", required=True, help="Names the version; a second run with it adds none.")
+    parsers[embed].add_argument("--output", required=True, metavar="TABLE", help="Parquet folder to write.")
+    parsers[tokenize].add_argument("--output", metavar="TABLE", help="Parquet folder to write.")
+    parsers[tokenize].add_argument("--model", help="Use this model's tokenizer, stop words and phrases.")

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from spark_emb.cli import jobs, queries
+from spark_emb.cli import files, jobs, queries, versions
 from spark_emb.errors import SettingError, SparkEmbError, suggestion
 from spark_emb.version import VERSION
 
@@ -30,7 +30,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="spark-emb", description="Train word embeddings on Spark, and put them to use.")
     parser.add_argument("--version", action="version", version=f"spark-emb {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (jobs, queries):
+    for group in (jobs, queries, files, versions):
         group.register(commands)  # type: ignore[arg-type]
     return parser
 

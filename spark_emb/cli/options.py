@@ -11,10 +11,10 @@ from spark_emb.settings import Declaration, Declared, flag
 Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
-def add_command(
-    commands: Commands, run: Callable[[argparse.Namespace], object], name: str = ""
-) -> argparse.ArgumentParser:
-    parser = commands.add_parser(name or run.__name__, help=run.__doc__, description=run.__doc__, allow_abbrev=False)
+def add_command(commands: Commands, run: Callable[[argparse.Namespace], object]) -> argparse.ArgumentParser:
+    parser = commands.add_parser(
+        run.__name__.rstrip("_"), help=run.__doc__, description=run.__doc__, allow_abbrev=False
+    )
     parser.add_argument("--json", action="store_true", help="Print the result as JSON.")
     parser.set_defaults(run=run)
     return parser

@@ -32,10 +32,8 @@ def analogy(arguments: argparse.Namespace) -> None:
 
 def evaluate(arguments: argparse.Namespace) -> None:
     """Score a model on files of analogies or of rated word pairs."""
-    from spark_emb.analysis import evaluation
-
     embedding = api.load(arguments.model)
-    scores = [evaluation.evaluate(embedding, file) for file in arguments.files]
+    scores = [api.evaluate(embedding, file) for file in arguments.files]
     lines = (
         f"{score.file}: {score.measure} {'unknown' if score.score is None else format(score.score, '.4f')}, "
         f"covering {score.covered:,} of {score.items:,} ({score.covered / score.items:.1%})"
@@ -62,9 +60,9 @@ def _outline(value: dict[str, Any], indent: str = "") -> Iterator[str]:
 def info(arguments: argparse.Namespace) -> None:
     """Describe a model."""
     from spark_emb.embedding.folder import read_manifest
-    from spark_emb.storage import locate
+    from spark_emb.lake.store import find_model
 
-    manifest = read_manifest(locate(arguments.model))
+    manifest = read_manifest(find_model(arguments.model))
     show(arguments, manifest, _outline({"words": 0, "dim": 0} | manifest | {"files": list(manifest["files"])}))
 
 

@@ -18,6 +18,11 @@ def chunked_vectors(rows: np.ndarray) -> pa.ChunkedArray:
     return pa.chunked_array(chunks, pa.list_(pa.float32()))
 
 
+def row_table(rows: np.ndarray, key: str = "id", keys: np.ndarray | None = None) -> pa.Table:
+    numbers = np.arange(len(rows)) if keys is None else keys
+    return pa.table({key: numbers.astype(np.int32), "vector": chunked_vectors(np.ascontiguousarray(rows))})
+
+
 def matrix(column: pa.ChunkedArray, dim: int) -> np.ndarray:
     pieces = [chunk.flatten().to_numpy().reshape(-1, dim) for chunk in column.chunks]
-    return pieces[0] if len(pieces) == 1 else np.concatenate([np.zeros((0, dim), np.float32), *pieces])
+    return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.zeros((0, dim), np.float32)])

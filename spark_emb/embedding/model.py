@@ -12,8 +12,9 @@ from spark_emb.embedding import folder, search
 from spark_emb.embedding.matrices import chunked_vectors, matrix
 from spark_emb.embedding.subwords import NgramVectors
 from spark_emb.errors import SettingError, UnknownWordError, suggestion
+from spark_emb.settings import EmbedSettings
 from spark_emb.storage import Place, Uri, locate
-from spark_emb.text.tokenizer import Tokenizer
+from spark_emb.text.tokenizer import Tokenizer, as_batch
 from spark_emb.text.vocabulary import Vocabulary
 
 Word = str | int
@@ -145,6 +146,17 @@ class Embedding:
         first, second, third = search.unit(self[[a, b, c]])
         return self._ranked((second - first + third)[None], k, self.ids([a, b, c])[None])[0]
 
+    def embed(self, documents: Iterable[Any], as_: str = "mean", **settings: Any) -> Any:
+        """Features of texts or token lists, without Spark: a NumPy array, or for one-hot and tfidf a SciPy one."""
+        from spark_emb.embedding.features import Featurizer, to_numpy
+
+        featurizer = Featurizer(self, EmbedSettings.of(as_=as_, **settings))
+        return to_numpy(featurizer, [part.column for part in featurizer.in_parts(as_batch(documents), nulls=False)])
+
+    def layer_weights(self) -> np.ndarray:
+        """The matrix that the features `ids` index: a row of zeros for padding, and then the vectors."""
+        return np.concatenate([np.zeros((1, self.dim), np.float32), self.vectors])
+
     def save(self, uri: Uri | Place, overwrite: bool = False) -> None:
         ids, vocabulary = np.arange(len(self), dtype=np.int32), self.vocabulary
         columns = {"word": vocabulary.words.cast(pa.string()), "count": vocabulary.counts}
@@ -167,6 +179,15 @@ def read_tokenizer(manifest: dict[str, Any], tables: Mapping[str, pa.Table]) -> 
     stored = manifest["tokenizer"]
     phrases = tuple(tables[f"phrases-{number + 1}"] for number in range(stored["phrase_passes"]))
     return Tokenizer(stored["name"], tuple(stored["stop_words"]), phrases)
+
+
+def from_vectors(
+    words: pa.Array, vectors: np.ndarray, info: dict[str, Any], counts: np.ndarray | None = None
+) -> Embedding:
+    """Another tool's words, which stay verbatim. Counts that it did not keep are 0."""
+    zeros = np.zeros(len(words), np.int64)
+    vocabulary = Vocabulary(words.cast(pa.large_string()), zeros if counts is None else counts, zeros, 0)
+    return Embedding(vocabulary, vectors, Tokenizer("whitespace"), {}, info)
 
 
 def read_embedding(place: Place) -> Embedding:

@@ -3,15 +3,11 @@
 import numpy as np
 import pyarrow as pa
 
-from spark_emb.embedding.matrices import chunked_vectors
+from spark_emb.embedding.matrices import matrix, row_table
+from spark_emb.embedding.model import Embedding
 from spark_emb.kernels.pooling import weighted_sums
 from spark_emb.training.tables import Weights
 from spark_emb.training.word2vec import Word2Vec
-
-
-def row_table(rows: np.ndarray, key: str = "id", keys: np.ndarray | None = None) -> pa.Table:
-    numbers = np.arange(len(rows)) if keys is None else keys
-    return pa.table({key: numbers.astype(np.int32), "vector": chunked_vectors(np.ascontiguousarray(rows))})
 
 
 def stored_form(objective: Word2Vec, weights: Weights, words: int) -> tuple[np.ndarray, dict[str, pa.Table]]:
@@ -25,3 +21,18 @@ def stored_form(objective: Word2Vec, weights: Weights, words: int) -> tuple[np.n
     tables["ngrams"] = row_table(inputs[subwords.bucket_rows, :dim], "bucket", subwords.buckets)
     sums, parts = weighted_sums(inputs, subwords.parts, subwords.starts)
     return sums[:, :dim] / parts[:, None].astype(np.float32), tables
+
+
+def take_over(earlier: Embedding, earlier_ids: np.ndarray, objective: Word2Vec, weights: Weights) -> None:
+    """Copy in the rows that an earlier model has. `earlier_ids` gives each word's id there, or -1."""
+    dim, subwords, words = earlier.dim, objective.subwords, np.flatnonzero(earlier_ids >= 0)
+    if "output" in earlier.tables:
+        weights["output"][words, :dim] = matrix(earlier.tables["output"]["vector"], dim)[earlier_ids[words]]
+    if subwords is None or earlier.ngrams is None:
+        weights["input"][words, :dim] = earlier.vectors[earlier_ids[words]]
+        return
+    weights["input"][subwords.word_rows[words], :dim] = matrix(earlier.tables["input"]["vector"], dim)[
+        earlier_ids[words]
+    ]
+    _, ours, theirs = np.intersect1d(subwords.buckets, earlier.ngrams.buckets, assume_unique=True, return_indices=True)
+    weights["input"][subwords.bucket_rows[ours], :dim] = earlier.ngrams.vectors[theirs]

@@ -72,6 +72,7 @@ class Scratch(NamedTuple):
     upcoming: np.ndarray  # addresses to prefetch
     ring: np.ndarray  # a pair of rows for each word near the focus, with n-grams
     hidden: np.ndarray  # a pair of rows for each focus in a batch
+    means: np.ndarray  # the addresses of their means
     errors: np.ndarray
     spare: np.ndarray  # the target of unused places in a block
     logits: np.ndarray

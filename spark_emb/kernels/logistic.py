@@ -1,4 +1,4 @@
-"""One SGD step of logistic loss between some input rows and a block of six target rows.
+"""One SGD step of logistic loss between input rows and blocks of six target rows.
 
 A target has a sign s: +1 to attract, -1 to repel, 0 for an unused place. For input x and target u,
 
@@ -11,6 +11,7 @@ Negative sampling and the tree loss differ only in which targets they choose.
 import numpy as np
 
 from spark_emb.jit import inlined
+from spark_emb.kernels.layout import Plan
 from spark_emb.kernels.simd import (
     LANES,
     VECTOR_BYTES,
@@ -33,7 +34,6 @@ from spark_emb.kernels.vector_math import Vector, exp, surprise
 BLOCK = 6  # targets in a step: with two inputs, twelve accumulators
 MOST_INPUTS = 10  # in a step: their updates to a target add up, and many more would overshoot
 SLOTS = 8  # floats kept for a block's signs, and for each input's errors
-LOOKAHEAD = 2  # blocks between a prefetch and its use
 _SLOT_BYTES = 4 * SLOTS
 _ERROR_OFFSETS = tuple(range(0, 4 * BLOCK, 4))
 _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), 16)
@@ -62,12 +62,13 @@ def _score(inputs: np.ndarray, count: int, block: tuple[int, ...], scores: int, 
 
 
 @inlined
-def _scores_to_errors(scores: int, count: int, signs: Vector, rate: float) -> tuple[Vector, Vector]:
+def _scores_to_errors(scores: int, count: int, signs: int, shared: bool, rate: float) -> tuple[Vector, Vector]:
+    """Of `count` slots, with signs of their own or the first one's. Returns the loss and its curvature."""
     loss = curvature = zero = splat(0.0)
     one = splat(1.0)
     for done in range(0, count * SLOTS, LANES):
         in_use = load(np.intp(_ONES_THEN_ZEROS.ctypes.data), 4 * (16 - min(count * SLOTS - done, 16)))
-        sign = signs * in_use
+        sign = (load_eight(signs) if shared else load(signs, 4 * done)) * in_use
         margin = load(scores, 4 * done) * sign
         wrong = one / (one + exp(margin))
         store(scores, 4 * done, wrong * (sign * splat(rate)))
@@ -78,20 +79,9 @@ def _scores_to_errors(scores: int, count: int, signs: Vector, rate: float) -> tu
 
 
 @inlined
-def logistic_step(
-    inputs: np.ndarray,
-    count: int,
-    targets: np.ndarray,
-    signs: np.ndarray,
-    index: int,
-    errors: int,
-    rate: float,
-    row_bytes: int,
-) -> tuple[Vector, Vector]:
-    """Train `inputs[:count]` against block `index`. Returns the loss and its second derivative, by lane."""
-    block, upcoming = _block(targets, index), _block(targets, index + LOOKAHEAD)
-    _score(inputs, count, block, errors, row_bytes)
-    sums = _scores_to_errors(errors, count, load_eight(np.intp(signs.ctypes.data) + index * _SLOT_BYTES), rate)
+def _update(
+    inputs: np.ndarray, count: int, block: tuple[int, ...], errors: int, row_bytes: int, upcoming: tuple[int, ...]
+) -> None:
     for offset in range(0, row_bytes, VECTOR_BYTES):
         prefetch(upcoming, offset)
         before = load(block, offset)
@@ -102,4 +92,35 @@ def logistic_step(
             change = fma(error, x, change)
             store(inputs[i], offset, weighted_sum(error, before, x))
         add_to(block, offset, change)
+
+
+@inlined
+def window_step(
+    inputs: np.ndarray, plan: Plan, index: int, errors: int, rate: float, row_bytes: int
+) -> tuple[Vector, Vector]:
+    """Train several input rows against one block."""
+    block = _block(plan.targets, index)
+    _score(inputs, len(inputs), block, errors, row_bytes)
+    sums = _scores_to_errors(errors, len(inputs), np.intp(plan.signs.ctypes.data) + index * _SLOT_BYTES, True, rate)
+    _update(inputs, len(inputs), block, errors, row_bytes, _block(plan.targets, index + 2))
+    return sums
+
+
+@inlined
+def batch_step(
+    inputs: np.ndarray, plan: Plan, first: int, errors: int, rate: float, row_bytes: int
+) -> tuple[Vector, Vector]:
+    """Train one input row for each focus from `first` on, against that focus's blocks.
+
+    One row is too little to keep the CPU busy through the sigmoid, so each phase runs for the whole batch.
+    """
+    start, stop = plan.first_blocks[first], plan.first_blocks[first + len(inputs)]
+    for i in range(len(inputs)):
+        for index in range(plan.first_blocks[first + i], plan.first_blocks[first + i + 1]):
+            _score(inputs[i:], 1, _block(plan.targets, index), errors + (index - start) * _SLOT_BYTES, row_bytes)
+    sums = _scores_to_errors(errors, stop - start, np.intp(plan.signs.ctypes.data) + start * _SLOT_BYTES, False, rate)
+    for i in range(len(inputs)):
+        for index in range(plan.first_blocks[first + i], plan.first_blocks[first + i + 1]):
+            block, upcoming = _block(plan.targets, index), _block(plan.targets, index + stop - start)
+            _update(inputs[i:], 1, block, errors + (index - start) * _SLOT_BYTES, row_bytes, upcoming)
     return sums

@@ -5,9 +5,10 @@ import numpy as np
 from spark_emb.jit import kernel
 from spark_emb.kernels.layout import SPAN, Plan, Recipe, Rows, address
 from spark_emb.kernels.logistic import BLOCK
-from spark_emb.kernels.sampling import below, draw, passes, random_bits
+from spark_emb.kernels.sampling import below, draw, passes, prefetch_draw, random_bits
 
 _REUSE_GAP, _USES = 16, 4
+_DRAWS_AHEAD = 32
 
 
 @kernel
@@ -53,6 +54,7 @@ def plan_negatives(plan: Plan, recipe: Recipe, count: int, outputs: Rows, spare:
             if fresh:
                 for place in range(positives, BLOCK):
                     seed += 1
+                    prefetch_draw(recipe.noise, random_bits(seed + _DRAWS_AHEAD))
                     targets[place] = address(outputs, draw(recipe.noise, random_bits(seed))) if place < used else spare
             for place in range(BLOCK):
                 targets[place] = earlier[place]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from spark_emb.jit import inlined, jit, kernel
+from spark_emb.kernels.simd import prefetch
 
 _LOW_HALF = np.uint64(0xFFFFFFFF)
 _HALF = np.uint64(32)
@@ -54,10 +55,15 @@ def alias_table(weights: np.ndarray) -> np.ndarray:
 
 
 @inlined
+def prefetch_draw(table: np.ndarray, bits: np.uint64) -> None:
+    prefetch(np.intp(table.ctypes.data), below(bits, len(table)) * table.strides[0])
+
+
+@inlined
 def draw(table: np.ndarray, bits: np.uint64) -> np.intp:
     column = below(bits, len(table))
     alias = np.intp(table[np.uintp(column), 1])
-    return alias + (column - alias) * passes(bits, table[np.uintp(column), 0])  # no branch to mispredict
+    return column if passes(bits, table[np.uintp(column), 0]) else alias
 
 
 @kernel

@@ -16,19 +16,23 @@ from spark_emb.kernels.layout import (
     address,
     aligned_zeros,
 )
-from spark_emb.kernels.logistic import BLOCK, LOOKAHEAD, MOST_INPUTS, SLOTS, logistic_step
+from spark_emb.kernels.logistic import BLOCK, MOST_INPUTS, SLOTS, batch_step, window_step
 from spark_emb.kernels.planning import plan_negatives, plan_paths, plan_windows
-from spark_emb.kernels.simd import CACHE_LINE, prefetch, splat
+from spark_emb.kernels.simd import CACHE_LINE, LANES, prefetch, splat
 from spark_emb.kernels.softmax import BATCH, softmax_step
-from spark_emb.kernels.vector_math import gather_mean, prefetch_row, scatter_change, total
+from spark_emb.kernels.vector_math import Vector, gather_mean, prefetch_row, scatter_change, total
+
+_MEANS_BATCH = 4  # focuses that CBOW trains at once
 
 
 def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scratch]:
     words = SPAN + MAX_DOCUMENT + 1
     targets = max(recipe.negatives + 1, np.diff(recipe.path_starts).max(initial=0))
-    blocks = words * -(-targets // BLOCK) + LOOKAHEAD
+    per_word = -(-targets // BLOCK)
+    blocks = (words + 2 * _MEANS_BATCH) * per_word  # prefetching looks past the last
     window, parts = 2 * recipe.window + 1, np.diff(recipe.part_starts).max(initial=0)
-    batch = BATCH if recipe.loss == SOFTMAX else 1
+    batch = BATCH if recipe.loss == SOFTMAX else _MEANS_BATCH if recipe.cbow else 1
+    hidden = aligned_zeros(2 * batch, width)
     plan = Plan(
         words=np.zeros(words, np.int64),
         starts=np.zeros(words, np.int64),
@@ -42,8 +46,9 @@ def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scrat
         addresses=np.zeros(max(window, parts), np.int64),
         upcoming=np.zeros(parts, np.int64),
         ring=aligned_zeros(2 * (window + batch), width),
-        hidden=aligned_zeros(2 * batch, width),
-        errors=aligned_zeros(MOST_INPUTS, BATCH),
+        hidden=hidden,
+        means=hidden.ctypes.data + np.arange(batch) * hidden.strides[0],
+        errors=aligned_zeros(max(MOST_INPUTS, _MEANS_BATCH * per_word), BATCH),
         spare=aligned_zeros(1, width),
         logits=aligned_zeros(output_rows if recipe.loss == SOFTMAX else 0, BATCH),
         transposed=aligned_zeros(width, BATCH),
@@ -95,49 +100,47 @@ def _list_context(scratch: Scratch, plan: Plan, focus: int) -> int:
 
 
 @inlined
-def _train_logistic(
-    scratch: Scratch, plan: Plan, cbow: bool, focus: int, rate: float, row_bytes: int
-) -> tuple[object, object]:
-    """Skip-gram trains each context word against the focus's targets; CBOW trains their mean."""
-    context = count = _list_context(scratch, plan, focus)
-    mean, original = _pair(scratch.hidden, 0)
-    first = scratch.addresses[0]
-    if cbow:
-        gather_mean(scratch.addresses, context, mean, original, row_bytes, scratch.upcoming[:0])
-        scratch.addresses[0], count = mean, 1
+def _train_window(scratch: Scratch, plan: Plan, focus: int, rate: float, row_bytes: int) -> tuple[Vector, Vector]:
+    """Skip-gram: each context word against the targets of the focus."""
+    count, errors = _list_context(scratch, plan, focus), np.intp(scratch.errors.ctypes.data)
     loss = curvature = splat(0.0)
-    errors = np.intp(scratch.errors.ctypes.data)
     for block in range(plan.first_blocks[focus], plan.first_blocks[focus + 1]):
         for done in range(0, count, MOST_INPUTS):
-            inputs, size = scratch.addresses[done:], min(count - done, MOST_INPUTS)
-            sums = logistic_step(inputs, size, plan.targets, plan.signs, block, errors, rate, row_bytes)
+            sums = window_step(
+                scratch.addresses[done : min(count, done + MOST_INPUTS)], plan, block, errors, rate, row_bytes
+            )
             loss, curvature = loss + sums[0], curvature + sums[1]
-    if cbow:
-        scratch.addresses[0] = first
-        scatter_change(scratch.addresses, context, mean, original, 1.0 / context, row_bytes)
     return loss, curvature
 
 
 @inlined
-def _list_softmax_inputs(scratch: Scratch, plan: Plan, cbow: bool, focus: int) -> int:
-    # Skip-gram runs from the focus to its context here, so that a window needs one softmax.
+def _list_inputs(scratch: Scratch, plan: Plan, cbow: bool, focus: int) -> int:
+    # With a softmax, skip-gram runs from the focus to its context, so that a window needs only one.
     scratch.addresses[0] = scratch.vectors[focus]
     return _list_context(scratch, plan, focus) if cbow else 1
 
 
-@kernel
-def _train_softmax(
-    scratch: Scratch, plan: Plan, recipe: Recipe, first: int, stop: int, outputs: np.ndarray, rate: float
-) -> tuple[float, float]:
+@inlined
+def _train_means(
+    scratch: Scratch, plan: Plan, recipe: Recipe, first: int, stop: int, softmax_rows: np.ndarray, rate: float
+) -> tuple[Vector, Vector]:
+    """CBOW, and any softmax: train one hidden row for each focus, and divide its change among its inputs."""
+    row_bytes = scratch.hidden.strides[0]
     for focus in range(first, stop):
-        count = _list_softmax_inputs(scratch, plan, recipe.cbow, focus)
+        count = _list_inputs(scratch, plan, recipe.cbow, focus)
         mean, original = _pair(scratch.hidden, focus - first)
-        gather_mean(scratch.addresses, count, mean, original, outputs.strides[0], scratch.upcoming[:0])
-    sums = softmax_step(scratch, plan, first, stop - first, recipe.cbow, outputs, len(recipe.keep), rate)
+        soon = min(focus + recipe.window + 2 * _MEANS_BATCH, len(scratch.vectors) - 1)
+        gather_mean(scratch.addresses, count, mean, original, row_bytes, scratch.vectors[soon : soon + 1])
+    if recipe.loss == SOFTMAX:
+        totals = softmax_step(scratch, plan, first, stop - first, recipe.cbow, softmax_rows, len(recipe.keep), rate)
+        sums = splat(totals[0] / LANES), splat(totals[1] / LANES)
+    else:
+        errors = np.intp(scratch.errors.ctypes.data)
+        sums = batch_step(scratch.means[: stop - first], plan, first, errors, rate, row_bytes)
     for focus in range(first, stop):
-        count = _list_softmax_inputs(scratch, plan, recipe.cbow, focus)
+        count = _list_inputs(scratch, plan, recipe.cbow, focus)
         mean, original = _pair(scratch.hidden, focus - first)
-        scatter_change(scratch.addresses, count, mean, original, 1.0 / count, outputs.strides[0])
+        scatter_change(scratch.addresses, count, mean, original, 1.0 / count, row_bytes)
     return sums
 
 
@@ -158,33 +161,29 @@ def _train_span(
     """
     next_update, exact_rate, fall = due
     composed = len(recipe.parts) > 0
-    batch = BATCH if recipe.loss == SOFTMAX else 1
+    batch = len(scratch.means)
     if not composed:
         for position in range(count):
             scratch.vectors[position] = address(inputs, plan.words[position])
     entered = left = 0
-    loss = curvature = 0.0
-    lane_loss = lane_curvature = splat(0.0)
+    loss = curvature = splat(0.0)
     for first in range(0, count, batch):
         stop = min(first + batch, count)
-        if composed:
-            while entered < min(stop + recipe.window, count):
-                _enter(scratch, plan, recipe, inputs, entered, count)
-                entered += 1
+        while composed and entered < min(stop + recipe.window, count):
+            _enter(scratch, plan, recipe, inputs, entered, count)
+            entered += 1
+        if batch > 1:
+            sums = _train_means(scratch, plan, recipe, first, stop, softmax_rows, rate)
         else:
             prefetch_row(scratch.vectors[min(first + recipe.window + 2, count - 1)], inputs.row_bytes)
-        if recipe.loss == SOFTMAX:
-            sums = _train_softmax(scratch, plan, recipe, first, stop, softmax_rows, rate)
-            loss, curvature = loss + sums[0], curvature + sums[1]
-        else:
-            lanes = _train_logistic(scratch, plan, recipe.cbow, first, rate, inputs.row_bytes)
-            lane_loss, lane_curvature = lane_loss + lanes[0], lane_curvature + lanes[1]
+            sums = _train_window(scratch, plan, first, rate, inputs.row_bytes)
+        loss, curvature = loss + sums[0], curvature + sums[1]
         while composed and left < (stop - recipe.window if stop < count else count):
             _leave(scratch, plan, recipe, inputs, left)
             left += 1
         while next_update <= stop:
             rate, next_update = exact_rate - fall * next_update, next_update + recipe.update_rate
-    return loss + total(lane_loss), curvature + total(lane_curvature), rate
+    return total(loss), total(curvature), rate
 
 
 @kernel

@@ -118,7 +118,7 @@ def broadcast(_: Any, address: Any, offset: Any) -> Any:
 def prefetch(_: Any, address: Any, offset: Any) -> Any:
     def emit(builder: Any, address: Any, offset: Any) -> None:
         pointer = _pointer(builder, address, offset, ir.IntType(8))
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(0), _I32(2), _I32(1))
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(1), _I32(3), _I32(1))
 
     return _memberwise(emit, address, types.intp, result=types.none)
 

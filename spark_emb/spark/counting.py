@@ -15,7 +15,7 @@ from spark_emb.spark.tally import Tally, described
 from spark_emb.spark.workspace import Parcel, Workspace
 from spark_emb.text.index import WordIndex
 from spark_emb.text.tokens import Tokens
-from spark_emb.text.vocabulary import Vocabulary
+from spark_emb.text.vocabulary import Vocabulary, by_rank
 
 _CHUNK_PARTITIONS_PER_REDUCER = 4
 
@@ -94,8 +94,8 @@ def count_words(space: Workspace, chunks: Chunks, least: int, most_words: int | 
         counted = merge_counts(tables())
         counts = counted["count"].to_numpy()
         totals.add(Totals(distinct_words=len(counts), highest_count=int(counts.max(initial=0))))
-        floor = max(least, np.sort(counts)[-most_words] if most_words and len(counts) > most_words else 0)
-        yield packer.pack((counted.filter(counts >= floor), totals))
+        frequent = counted.filter(counts >= least)
+        yield packer.pack((by_rank(frequent, most_words) if most_words else frequent, totals))
 
     totals, tables = Totals(), []
     for parcel in space.shuffled(chunks.flatMap(split), reducers).mapPartitions(reduce).collect():
@@ -119,4 +119,4 @@ def count_vocabulary(space: Workspace, chunks: Chunks, settings: Settings) -> tu
             f"The vocabulary is empty: fewer than two words occur {settings.min_count:,} times "
             f"(the highest count is {totals.highest_count:,}). Lower --min-count, or give more text."
         )
-    return Vocabulary.ranked(counted, records["used"], settings.max_vocab), totals
+    return Vocabulary.ranked(counted, totals.tally.documents, settings.max_vocab), totals

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import urllib.parse
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -35,7 +36,7 @@ class InputFile:
     table_format: str | None = None  # set if this is the folder of a Delta or Iceberg table
 
     def __str__(self) -> str:
-        return file_name(self.uri)
+        return file_name(urllib.parse.quote(self.uri, safe=":/@"))
 
     @property
     def codec(self) -> str | None:

@@ -45,6 +45,10 @@ class Hadoop:
         return Place(HadoopFiles(self, files), path.toString(), without_secrets(uri).rstrip("/"))
 
 
+def spark_uri(place: Place) -> str:
+    return place.path if isinstance(place.files, HadoopFiles) else f"file:{place.path}"
+
+
 class HadoopFiles(FileSystem):
     def __init__(self, hadoop: Hadoop, files: Any) -> None:
         self._hadoop, self._path, self._files = hadoop, hadoop.path, files
@@ -79,19 +83,28 @@ class HadoopFiles(FileSystem):
     def download(self, path: str, local: Path) -> None:
         self._files.copyToLocalFile(False, self._path(path), self._path(local.as_uri()), True)
 
+    def _draft(self, path: str) -> str:
+        """An object store shows a file only when it is whole; a file system needs a rename for that."""
+        return f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp" if self._atomic else path
+
     @_as_os_errors()
     def upload(self, local: Path, path: str) -> None:
-        # An object store shows a file only when it is whole; a file system needs a rename for that.
-        first = f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp" if self._atomic else path
+        first = self._draft(path)
         self._files.copyFromLocalFile(False, True, self._path(local.as_uri()), self._path(first))
         if self._atomic:
             self.move(first, path)
 
     def create(self, path: str, content: bytes) -> bool:
+        first = self._path(self._draft(path))
         try:
-            stream = self._files.create(self._path(path), False)
+            builder = self._files.createFile(first).recursive().overwrite(False)
+            # From Hadoop 3.4.2 on, S3A then has the store itself refuse a second writer.
+            stream = builder.opt("fs.option.create.conditional.overwrite", "true").build()
             stream.write(bytearray(content))
             stream.close()
+            if self._atomic and not self._files.rename(first, self._path(path)):
+                self._files.delete(first, False)
+                return False
         except Py4JJavaError as error:
             if self.exists(path):
                 return False

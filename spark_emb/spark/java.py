@@ -28,7 +28,11 @@ def _version(home: Path) -> int:
 def java_home() -> Path:
     """JAVA_HOME, then the PATH, then the one that `make install` put beside Python."""
     on_path = shutil.which("java")
-    for home in (os.environ.get("JAVA_HOME"), on_path and Path(on_path).resolve().parents[1], f"{sys.prefix}/jvm"):
+    for home in (
+        os.environ.get("JAVA_HOME"),
+        on_path and Path(on_path).resolve().parents[1],
+        f"{sys.prefix}/conda/lib/jvm",
+    ):
         if home and _version(Path(home)) >= _OLDEST:
             return Path(home)
     raise TrainingError(

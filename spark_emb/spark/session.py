@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from pyspark import SparkConf, SparkContext
 from pyspark.java_gateway import launch_gateway
@@ -91,14 +92,18 @@ def _given_session(settings: JobSettings) -> SparkSession | None:
         return SparkSession.builder.getOrCreate()
     if "PYSPARK_GATEWAY_PORT" not in os.environ:
         return None
-    SparkContext._ensure_initialized()  # under spark-submit
-    SparkContext._jvm.org.apache.spark.util.Utils.setLogLevel(  # type: ignore[union-attr]
-        SparkContext._jvm.org.apache.logging.log4j.Level.ERROR  # type: ignore[union-attr]
-    )
-    conf = settings.conf | ({"spark.master": settings.master} if settings.master else {})
-    session = SparkSession.builder.config(map={"spark.ui.showConsoleProgress": "false", **conf}).getOrCreate()
-    session.sparkContext.setLogLevel("ERROR")
-    return session
+    return _submitted_session(settings)
+
+
+def _submitted_session(settings: JobSettings) -> SparkSession:
+    """Spark logs only errors, unless spark.log.level says otherwise."""
+    SparkContext._ensure_initialized()
+    jvm: Any = SparkContext._jvm
+    jvm.org.apache.spark.deploy.SparkHadoopUtil.get().log()  # sets up logging, which would undo an earlier level
+    jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.ERROR)
+    conf = {"spark.ui.showConsoleProgress": "false", "spark.log.level": SparkConf().get("spark.log.level", "ERROR")}
+    master = {"spark.master": settings.master} if settings.master else {}
+    return SparkSession.builder.config(map={**conf, **settings.conf, **master}).getOrCreate()
 
 
 @contextlib.contextmanager

@@ -25,9 +25,12 @@ class Tally:
     outcomes: Counter[tuple[str, str]] = field(default_factory=Counter)  # by file and outcome
     repaired: Counter[str] = field(default_factory=Counter)
     overlong_tokens: int = 0
+    tokens: int = 0
+    unknown_tokens: int = 0
 
     def note(self, files: pa.Array, notes: pa.Array, lengths: np.ndarray, damaged: np.ndarray) -> None:
         """`notes` holds what the reader said of each record, if anything."""
+        self.tokens += int(lengths.sum())
         files, notes = files.dictionary_encode(), notes.fill_null(USED).dictionary_encode()
         names = [*notes.dictionary.to_pylist(), USED, EMPTY]
         codes, origins = notes.indices.to_numpy().astype(np.int64), files.indices.to_numpy().astype(np.int64)
@@ -46,6 +49,8 @@ class Tally:
         self.outcomes.update(other.outcomes)
         self.repaired.update(other.repaired)
         self.overlong_tokens += other.overlong_tokens
+        self.tokens += other.tokens
+        self.unknown_tokens += other.unknown_tokens
 
     def check(self, max_bad_share: float, encoding: str) -> None:
         records: Counter[str] = Counter()
@@ -59,6 +64,10 @@ class Tally:
                         f"{file_name(file)}: {bad:,} of {total:,} records {advice.format(encoding=encoding.upper())}. "
                         "To go on regardless, raise --max-bad-share."
                     )
+
+    @property
+    def documents(self) -> int:
+        return sum(count for (_, outcome), count in self.outcomes.items() if outcome in (USED, EMPTY))
 
     def summary(self) -> dict[str, Any]:
         totals: Counter[str] = Counter()

@@ -4,10 +4,10 @@ import dataclasses
 import hashlib
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from pyspark.sql import SparkSession
 from tqdm import tqdm
 
 from spark_emb import settings as groups
@@ -29,15 +29,16 @@ from spark_emb.spark.sources import holds_token_arrays, read_source
 from spark_emb.spark.tally import described
 from spark_emb.spark.workspace import Workspace, workspace
 from spark_emb.storage import Place, Uri
-from spark_emb.text.tokenizer import Tokenizer, read_stop_words
+from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.checkpoints import Checkpoints, State
-from spark_emb.training.loop import Loop
+from spark_emb.training.loop import Loop, Samples
 from spark_emb.training.schedule import schedule
 from spark_emb.training.tables import Weights, initial_weights
 from spark_emb.training.word2vec import Word2Vec
 from spark_emb.version import VERSION
 
+SomeSettings = TypeVar("SomeSettings", bound=Settings)
 _SOFTMAX_FLOPS_PER_CORE = 1.5e11
 _WORTH_A_WARNING = 1800  # seconds
 
@@ -49,6 +50,24 @@ class Counted:
     vocabulary: Vocabulary
     totals: Totals
     tokens: int  # of the vocabulary's words in the chunks
+
+
+@dataclass(frozen=True)
+class Fitted:
+    counted: Counted
+    objective: Word2Vec
+    weights: Weights
+    samples: Samples
+    info: dict[str, Any]
+
+    def embedding(self) -> Embedding:
+        """Uses up the weights."""
+        vectors, tables = stored_form(self.objective, self.weights, len(self.counted.vocabulary))
+        return Embedding(self.counted.vocabulary, vectors, self.counted.tokenizer, tables, self.info)
+
+
+# Puts the weights to start from in place of the initial ones.
+Start = Callable[[Word2Vec, Weights, Samples], None]
 
 
 class Training:
@@ -87,7 +106,8 @@ class Training:
                 f"{tqdm.format_interval(seconds)} (h:m:s). Pass --loss ns, or a smaller --max-vocab."
             )
 
-    def fit(self, counted: Counted, output: Place | None) -> Embedding:
+    def fit(self, counted: Counted, output: Place | None, start: Start | None = None) -> Fitted:
+        """Checkpoints go beside `output`."""
         settings, vocabulary, cluster = self.settings, counted.vocabulary, Cluster(self.space.context)
         objective = Word2Vec(vocabulary, settings)
         state = self._find_checkpoints(counted, output) if output else None
@@ -102,45 +122,40 @@ class Training:
 
         plan = f"Training: partitions {layout.partitions}, threads {layout.threads}, rounds {len(rounds) - 1}"
         with self.progress.stage("train", plan), self.progress.bar():
-            weights: Weights = initial_weights(objective, settings.seed)
+            weights = initial_weights(objective, settings.seed)
+            if start:
+                start(objective, weights, samples)
             if state and self.checkpoints and self.checkpoints.restore(weights):
                 self.progress.say(f"Resuming after epoch {len(state.epochs)}")
-            elif state:
-                weights, state = initial_weights(objective, settings.seed), None
-            state = state or State(layout.partitions)
+            else:
+                state = State(layout.partitions)
             in_spark = SparkRounds(self.space, corpus, objective, layout, settings.seed)
             Loop(objective, samples, in_spark, self.progress, settings.seed).run(
                 weights, rounds, state, self.checkpoints
             )
-        if not any(epoch["examples"] for epoch in state.epochs):
+        if not start and not any(epoch["examples"] for epoch in state.epochs):
             raise InputError(
                 "Nothing was trained: no document kept two words of the vocabulary. "
                 "Give longer documents, lower --min-count, or pass --sample 0."
             )
 
-        used = settings.in_groups(groups.TEXT, groups.MODEL, groups.CLUSTER) | {
-            "lr": objective.rate,
-            "stop_words": None,
-        }
+        used = settings.in_groups(groups.TEXT, groups.MODEL, groups.CLUSTER) | {"lr": objective.rate}
+        del used["stop_words"]  # the tokenizer holds the words themselves
+        training = {"rounds": len(rounds) - 1, "redone": state.caution, "task_seconds": round(state.task_seconds, 3)}
         info = {
             "written_by": VERSION,
             "settings": used | {"partitions": layout.partitions, "threads": layout.threads},
             "tokens": counted.totals.tokens,
             "records": counted.totals.tally.summary(),
-            "training": {"rounds": len(rounds) - 1, "redone": state.caution, "epochs": state.epochs},
+            "training": training | {"epochs": state.epochs},
             "timings": self.progress.timings,
         }
-        vectors, tables = stored_form(objective, weights, len(vocabulary))
-        return Embedding(vocabulary, vectors, counted.tokenizer, tables, info)
+        return Fitted(counted, objective, weights, samples, info)
 
 
-def prepared(spark: SparkSession, source: Any, settings: Settings) -> tuple[Any, Tokenizer, Settings]:
-    """The records, their tokenizer, and the settings that depend on what they hold."""
-    stop_words = read_stop_words(Hadoop(spark).locate(settings.stop_words)) if settings.stop_words else ()
-    records = read_source(spark, source, settings)
-    if holds_token_arrays(records):  # so that queries stay verbatim too
-        settings = dataclasses.replace(settings, tokenizer="whitespace")
-    return records, Tokenizer(settings.tokenizer).without(stop_words), settings
+def fitting(settings: SomeSettings, records: Any) -> SomeSettings:
+    """Token arrays are verbatim, so queries must be too."""
+    return dataclasses.replace(settings, tokenizer="whitespace") if holds_token_arrays(records) else settings
 
 
 def train(source: Any, output: Uri | None, settings: Settings) -> Embedding:
@@ -149,10 +164,12 @@ def train(source: Any, output: Uri | None, settings: Settings) -> Embedding:
         target = None if output is None else Hadoop(spark).locate(output)
         if target:
             MODEL.check(target, settings.overwrite)
-        records, tokenizer, settings = prepared(spark, source, settings)
+        records = read_source(spark, source, settings)
+        settings = fitting(settings, records)
+        tokenizer = new_tokenizer(Hadoop(spark).locate, settings)
         progress.timings["start"] = round(time.monotonic() - began, 3)
         training = Training(space, settings, progress)
-        embedding = training.fit(training.count(records, tokenizer), target)
+        embedding = training.fit(training.count(records, tokenizer), target).embedding()
         if target and training.checkpoints:
             with progress.stage("write", f"Writing {target}"):
                 embedding.save(target, settings.overwrite)

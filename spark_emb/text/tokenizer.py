@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 
 from spark_emb.errors import InputError
-from spark_emb.storage import Place
+from spark_emb.settings import TextSettings
+from spark_emb.storage import Place, Uri
 
 if TYPE_CHECKING:
     from spark_emb.text.phrases import PhraseJoiner
@@ -40,14 +42,6 @@ def as_batch(documents: Iterable[Any]) -> pa.Array:
     return documents
 
 
-def read_stop_words(place: Place) -> tuple[str, ...]:
-    try:
-        with place.reading() as local:
-            return tuple(local.read_text("utf-8-sig").split())
-    except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the stop words in {place} as UTF-8 text: {error}") from error
-
-
 @dataclass(frozen=True)
 class Tokenizer:
     """Importing numba takes longer than most queries, so it waits until text is split."""
@@ -73,13 +67,28 @@ class Tokenizer:
     def join_phrases(self, tokens: "Tokens") -> "Tokens":
         return functools.reduce(lambda joined, join: join(joined), self.joiners, tokens)
 
-    def tokens(self, batch: pa.Array) -> "Tokens":
+    def split(self, batch: pa.Array) -> tuple["Tokens", np.ndarray]:
+        """The tokens, and which documents were damaged."""
         from spark_emb.text.splitting import Splitter
 
         splitter = Splitter(self.name, self.stop_words)
-        splitter.add(batch)
-        return self.join_phrases(splitter.finish())
+        _, damaged = splitter.add(batch)
+        return self.join_phrases(splitter.finish()), damaged
+
+    def tokens(self, batch: pa.Array) -> "Tokens":
+        return self.split(batch)[0]
 
     def __call__(self, documents: Iterable[Any]) -> list[list[str]]:
         split: list[list[str]] = self.tokens(as_batch(documents)).to_arrow().to_pylist()
         return split
+
+
+def new_tokenizer(locate: Callable[[Uri], Place], settings: TextSettings) -> Tokenizer:
+    if not settings.stop_words:
+        return Tokenizer(settings.tokenizer)
+    try:
+        with locate(settings.stop_words).reading() as local:
+            stop_words = tuple(local.read_text("utf-8-sig").split())
+    except (OSError, ValueError) as error:
+        raise InputError(f"Cannot read the stop words in {settings.stop_words} as UTF-8 text: {error}") from error
+    return Tokenizer(settings.tokenizer).without(stop_words)

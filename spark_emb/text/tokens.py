@@ -43,5 +43,6 @@ class Tokens:
     def without(self, unwanted_words: np.ndarray) -> "Tokens":
         return self.keeping(~unwanted_words[self.ids]) if unwanted_words.any() else self
 
-    def to_arrow(self) -> pa.Array:
-        return pa.ListArray.from_arrays(self.offsets.astype(np.int32), self.words.cast(pa.string()).take(self.ids))
+    def to_arrow(self, null: pa.Array | None = None) -> pa.Array:
+        words = self.words.cast(pa.string()).take(self.ids)
+        return pa.ListArray.from_arrays(self.offsets.astype(np.int32), words, mask=null)

@@ -21,6 +21,7 @@ class State:
     caution: int = 0  # times that a round diverged
     untrained_loss: float = 0.0
     best_loss: float = 0.0
+    task_seconds: float = 0.0  # of training, in the mean partition
     epochs: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -43,16 +44,16 @@ class Checkpoints:
         return self._saved is None and bool(self._all.names())
 
     def restore(self, weights: Weights) -> bool:
-        """False if the files are gone or cut, which leaves `weights` unusable."""
+        """False, with `weights` as they were, if the files are gone or cut."""
         if not self._saved:
             return False
-        try:
-            for name, rows in weights.items():
-                with (self._folder / self._saved["name"] / f"{name}.npy").reading() as local:
-                    rows[:] = np.load(local, mmap_mode="r")
-        except (FileNotFoundError, ValueError, EOFError):
-            return False
-        return True
+        folder = self._folder / self._saved["name"]
+        with contextlib.ExitStack() as stack, contextlib.suppress(FileNotFoundError, ValueError, EOFError):
+            saved = [np.load(stack.enter_context((folder / f"{name}.npy").reading()), "r") for name in weights]
+            for rows, saved_rows in zip(weights.values(), saved, strict=True):
+                rows[:] = saved_rows
+            return True
+        return False
 
     def save(self, state: State, weights: Weights) -> None:
         saved = {"name": uuid.uuid4().hex, "state": dataclasses.asdict(state)}

@@ -101,6 +101,7 @@ class Loop:
             for name in weights:
                 weights[name], changes.sums[name] = changes.sums[name], weights[name]
             state.step, epoch = state.step + 1, epoch.plus(effort)
+            state.task_seconds += effort.seconds / state.partitions
             figures = f"epoch {step.epoch + 1}/{step.epochs}, loss {epoch.mean_loss:.3f}"
             if step.stop == 1:
                 state.epochs.append({"loss": epoch.mean_loss, "examples": epoch.examples, "tokens": epoch.tokens})

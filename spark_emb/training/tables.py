@@ -60,6 +60,7 @@ class Effort(NamedTuple):
     work: float = 0.0  # the loss's second derivative times the learning rate
     examples: int = 0
     tokens: int = 0
+    seconds: float = 0.0  # that partitions spent training
 
     def plus(self, other: "Effort") -> "Effort":
         return Effort._make(a + b for a, b in zip(self, other, strict=True))

@@ -5,6 +5,7 @@ those rows, and the copies are averaged like partitions. The rare rows are share
 """
 
 import functools
+import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -93,7 +94,7 @@ def train_partition(
 ) -> Effort:
     """Train `weights` in place on chunks that come in order of place."""
     apart = max(1, min(threads * _MOST_TOKENS_APART, corpus_tokens // _MERGES_PER_EPOCH))
-    effort = Effort()
+    effort, began = Effort(), time.monotonic()
     with ThreadPoolExecutor(threads) as pool:
         team = _Team(objective, weights, threads, pool)
         for chunk in chunks:
@@ -103,4 +104,4 @@ def train_partition(
                 if stretch.tokens:
                     effort = effort.plus(team.train(stretch, rate_at, derive_seed(seed, effort.tokens)))
         team.merge()
-    return effort
+    return effort._replace(seconds=time.monotonic() - began)

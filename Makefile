@@ -1,0 +1,71 @@
+PYTHON ?= python3
+BIN := .venv/bin
+BENCH ?= training
+GB ?= 5
+SEAWEEDFS := .cache/seaweedfs
+.PHONY: install demo test test-cluster test-spark35 test-lake lint bench bench-scale dist
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -e .
+	$(BIN)/python -m spark_emb.spark.java >/dev/null 2>&1 || $(BIN)/python tools/conda_install.py .venv/conda 'openjdk=17'
+	touch $@
+
+.venv/.%-extra: .venv/.installed
+	$(BIN)/pip install -q -e '.[$*]'
+	touch $@
+
+# An environment beside .venv: $(call environment,FOLDER,REQUIREMENTS)
+environment = $(PYTHON) -m venv $(1) && $(1)/bin/pip install -q $(2) && touch $(1)/.installed
+WITH_JAVA = JAVA_HOME="$$($(BIN)/python -m spark_emb.spark.java)"
+
+demo: install
+ifdef INPUT
+	$(BIN)/spark-emb train "$(INPUT)" --output .cache/demo/model --overwrite
+else
+	$(BIN)/python -m benchmarks.tweet_dump .cache/demo/tweets
+	$(BIN)/spark-emb train .cache/demo/tweets --output .cache/demo/model --overwrite
+endif
+	$(BIN)/python tools/demo_neighbors.py .cache/demo/model
+
+test: .venv/.test-extra
+	$(BIN)/pytest -q --ignore tests/cluster --ignore tests/lake
+
+test-cluster: .venv/.test-extra
+	$(BIN)/pytest -q tests/cluster
+
+.cache/spark35/.installed: pyproject.toml
+	$(call environment,.cache/spark35,-e '.[test]' 'pyspark==3.5.*')
+
+test-spark35: install .cache/spark35/.installed
+	$(WITH_JAVA) .cache/spark35/bin/pytest -q --ignore tests/lake --ignore tests/test_kernels.py
+
+# The newest Spark that both Delta and Iceberg support.
+.cache/lake/.installed: pyproject.toml
+	$(call environment,.cache/lake,-e . pytest hypothesis psutil 'pyspark==4.1.*')
+
+.cache/airflow/.installed:
+	$(call environment,.cache/airflow,'apache-airflow-core>=3.2' apache-airflow-providers-apache-spark)
+
+$(SEAWEEDFS)/bin/weed: | install
+	$(BIN)/python tools/conda_install.py $(SEAWEEDFS) seaweedfs
+
+test-lake: dist .cache/lake/.installed .cache/airflow/.installed $(SEAWEEDFS)/bin/weed
+	$(WITH_JAVA) .cache/lake/bin/pytest -q tests/lake
+
+lint: .venv/.lint-extra
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
+
+bench: .venv/.bench-extra
+	$(BIN)/python -m benchmarks.$(BENCH)
+
+bench-scale: .venv/.bench-extra
+	$(BIN)/python -m benchmarks.scale dump --gigabytes $(GB)
+
+dist: install
+	$(BIN)/python tools/pack.py

@@ -1,0 +1,95 @@
+"""Time and memory as the corpus, the cluster and the vocabulary grow."""
+
+import argparse
+import shutil
+
+import numpy as np
+
+import spark_emb
+from benchmarks import harness, tweet_dump
+from benchmarks.harness import WORK, heading, row
+
+_STAGES = {"count": "Reading", "encode": "Encoding", "train": "Training", "write": "Writing"}
+
+
+def ten_copies():
+    for copy in range(10):
+        harness.cached(f"ten/{copy}.txt", lambda file: shutil.copyfileobj(harness.wikipedia().open("rb"), file))
+    return WORK / "ten"
+
+
+def show(label, run):
+    training = run.result["training"]
+    moving = 1 - training["task_seconds"] / run.result["timings"]["train"]
+    row(
+        label,
+        run.seconds,
+        run.result["timings"]["train"],
+        f"{moving:.0%}",
+        training["rounds"],
+        run.peak,
+        run.driver_peak,
+    )
+
+
+def table(title):
+    heading(title, "Whole run, s", "Training, s", "Moving and averaging", "Rounds", "Peak GB", "Driver's Python, GB")
+
+
+def copies(options):
+    table("Embedded")
+    show("Wikipedia", harness.train(harness.wikipedia()))
+    show("Ten copies, `--min-count 50`", harness.train(ten_copies(), min_count=50))
+
+
+def executors(options):
+    table("`local-cluster`, ten copies, `--min-count 50`")
+    for count in (1, 2):
+        master = f"local-cluster[{count},1,1024]"
+        show(f"{count} of one core", harness.train(ten_copies(), min_count=50, master=master, epochs=options.epochs))
+
+
+def driver(options):
+    table("`local-cluster`, Wikipedia, 1 epoch of 1 round")
+    for count in (2, 32):
+        master = "local-cluster[2,1,1024]"
+        show(
+            f"{count} partitions",
+            harness.train(harness.wikipedia(), partitions=count, master=master, epochs=1, rounds=1),
+        )
+
+
+def vocabulary(options):
+    def write(file):
+        for lines in np.split(np.random.default_rng(1).permutation(6_000_000) % 1_200_000, 60_000):
+            file.write(f"w{' w'.join(map(str, lines))}\n".encode())
+
+    table("1.2 million generated words, dimension 300, 1 epoch")
+    corpus, master = harness.cached("wide.txt", write), "local-cluster[2,1,1024]"
+    show("Embedded", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace"))
+    settings = {"partitions": 2, "rounds": 1, "master": master, "conf": "spark.driver.memory=1g"}
+    show("Two executors", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace", **settings))
+    row("Load and query", harness.command("neighbors", WORK / "model", "w1").seconds, spark_emb.load(WORK / "model"))
+
+
+def dump(options):
+    folder = WORK / f"dump-{options.gigabytes}"
+    if not folder.exists():
+        tweet_dump.write_dump(folder, options.gigabytes * 1000)
+    run = harness.train(folder)
+    sizes = f"{run.result['records']['read']:,} records, {run.result['tokens']:,} tokens, {run.result['words']:,} words"
+    heading(f"{options.gigabytes} GB of generated gzip tweets: {sizes}", "Seconds", "Peak GB")
+    for stage, announcement in _STAGES.items():
+        row(stage, run.result["timings"][stage], run.peaks.get(announcement, ""))
+    row("whole command", run.seconds, run.peak)
+
+
+if __name__ == "__main__":
+    tables = {function.__name__: function for function in (copies, executors, driver, vocabulary, dump)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tables", nargs="*", default=list(tables))
+    parser.add_argument("--gigabytes", type=float, default=5)
+    parser.add_argument("--epochs", type=int, default=5, help="For the executors' table.")
+    arguments = parser.parse_args()
+    for name in arguments.tables:
+        tables[name](arguments)

@@ -1,0 +1,73 @@
+"""How far one embedding has moved from another."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow.compute as pc
+
+from spark_emb.embedding import search
+from spark_emb.embedding.model import Embedding
+from spark_emb.errors import ModelError
+
+COMPARED_WORDS = 10_000
+_OVERLAP_WORDS, _NEIGHBORS = 1000, 10
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Cosines are medians over the most frequent shared words; `cosine` is without alignment."""
+
+    cosine: float
+    aligned_cosine: float
+    neighbor_overlap: float
+    new_words: int
+    lost_words: int
+    commonest_new: list[str]
+    commonest_lost: list[str]
+    moved: list[tuple[str, float]]
+
+
+def ids_in(other: Embedding, embedding: Embedding) -> np.ndarray:
+    """For each word of `embedding`, its id in `other`, or -1."""
+    return np.asarray(pc.index_in(embedding.vocabulary.words, other.vocabulary.words).fill_null(-1))
+
+
+def rotation(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """The orthogonal matrix that turns the rows of `source` closest to those of `target`."""
+    left, _, right = np.linalg.svd(search.unit(source).T.astype(np.float64) @ search.unit(target))
+    return (left @ right).astype(np.float32)
+
+
+def _cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", search.unit(first), search.unit(second))
+
+
+def _overlap(before: np.ndarray, after: np.ndarray) -> float:
+    queries = np.arange(min(len(before), _OVERLAP_WORDS))
+    old, new = (
+        search.nearest(rows, search.inverse_norms(rows), rows[queries], _NEIGHBORS, queries[:, None])[0]
+        for rows in (before, after)
+    )
+    return float((old[:, :, None] == new[:, None, :]).any(axis=2).mean())
+
+
+def compare(old: Embedding, new: Embedding, k: int = 10) -> Comparison:
+    if old.dim != new.dim:
+        raise ModelError(f"The models have dimensions {old.dim} and {new.dim}, so they cannot be aligned.")
+    old_ids = ids_in(old, new)
+    added, lost = np.flatnonzero(old_ids < 0), np.flatnonzero(ids_in(new, old) < 0)
+    shared = np.flatnonzero(old_ids >= 0)[:COMPARED_WORDS]
+    if len(shared) == 0:
+        raise ModelError("The models have no word in common.")
+    before, after = old.vectors[old_ids[shared]], new.vectors[shared]
+    aligned = _cosines(before, after @ rotation(after, before))
+    return Comparison(
+        cosine=float(np.median(_cosines(before, after))),
+        aligned_cosine=float(np.median(aligned)),
+        neighbor_overlap=_overlap(before, after),
+        new_words=len(added),
+        lost_words=len(lost),
+        commonest_new=[new.words[i] for i in added[:k]],
+        commonest_lost=[old.words[i] for i in lost[:k]],
+        moved=[(new.words[shared[i]], float(aligned[i])) for i in np.argsort(aligned)[:k]],
+    )

@@ -1,0 +1,109 @@
+"""A t-SNE scatter of words, as a picture or as a page that works offline."""
+
+import importlib.resources
+import json
+import math
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from spark_emb.embedding import search
+from spark_emb.embedding.model import Embedding
+from spark_emb.errors import ModelError, SettingError
+from spark_emb.storage import Place
+
+MOST_WORDS = 20_000
+_DEFAULT_WORDS = {".png": 400, ".svg": 400, ".html": 2000}
+_GROUPS = 10
+_LONGEST_LABEL = 40
+
+
+def _choose(embedding: Embedding, count: int, around: Sequence[str]) -> list[str]:
+    if not around:
+        return embedding.words[:count]
+    nearest = embedding.neighbors(around, max(1, count // len(around) - 1))
+    return list(dict.fromkeys([*around, *(word for found in nearest for word, _ in found)]))
+
+
+def _lay_out(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Points in the unit square, and a group for each to colour it by."""
+    from sklearn.cluster import KMeans
+    from sklearn.manifold import TSNE
+
+    perplexity = min(30, (len(vectors) - 1) / 3)
+    start = "pca" if vectors.shape[1] > 1 else "random"
+    points = TSNE(perplexity=perplexity, init=start, random_state=0).fit_transform(search.unit(vectors))
+    groups = KMeans(min(_GROUPS, len(points) // 2), random_state=0).fit_predict(points)
+    return (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9), groups
+
+
+def _draw(words: list[str], points: np.ndarray, groups: np.ndarray, kind: str, path: Path) -> int:
+    """Labels go to the earlier words first, and only where they fit. Returns how many did."""
+    from matplotlib import colormaps, font_manager, rc_context
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+    from matplotlib.transforms import Bbox
+
+    side = min(24, max(6, math.sqrt(len(words)) * 0.62))
+    figure = Figure((1.4 * side, side), 110)
+    canvas, axes = FigureCanvasAgg(figure), figure.add_axes((0.04, 0.03, 0.92, 0.94))
+    colours = colormaps["tab10"](groups)[:, :3] * 0.85
+    axes.scatter(*points.T, s=6, c=colours)
+    axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    axes.axis("off")
+    glyphs = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
+    boxes: list[Bbox] = []
+    for word, point, colour in zip(words, points, colours, strict=True):
+        if not word.isprintable() or (kind == "png" and not all(ord(character) in glyphs for character in word)):
+            continue
+        label = axes.annotate(
+            word[:_LONGEST_LABEL], point, (0, 0), textcoords="offset points", color=colour, parse_math=False
+        )
+        for offset, across, up in (
+            ((0, 1), "center", "bottom"),
+            ((0, -2), "center", "top"),
+            ((3, 0), "left", "center"),
+            ((-3, 0), "right", "center"),
+        ):
+            label.set(position=offset, ha=across, va=up)
+            if not (box := label.get_window_extent(canvas.get_renderer())).count_overlaps(boxes):
+                boxes.append(box)
+                break
+        else:
+            label.remove()
+    with rc_context({"svg.fonttype": "none"}):  # the viewer's fonts have the emoji and scripts that ours lacks
+        figure.savefig(path, format=kind)
+    return len(boxes)
+
+
+def _page(embedding: Embedding, words: list[str], points: np.ndarray, groups: np.ndarray) -> str:
+    nearest = [[[word, round(cosine, 3)] for word, cosine in found] for found in embedding.neighbors(words)]
+    rows = list(zip(words, *points.astype(float).round(5).T.tolist(), groups.tolist(), nearest, strict=True))
+    template = (importlib.resources.files(__package__) / "page.html").read_text("utf-8")
+    return template.replace('"WORDS"', json.dumps(rows).replace("<", "\\u003c"))
+
+
+def plot(
+    embedding: Embedding, target: Place, count: int | None = None, around: Sequence[str] = (), overwrite: bool = False
+) -> dict[str, int]:
+    """Plots the most frequent words, or those nearest to the words `around`."""
+    suffix = Path(target.path).suffix.lower()
+    if suffix not in _DEFAULT_WORDS:
+        raise SettingError(f"The output must end in {', '.join(_DEFAULT_WORDS)}; {target} does not.")
+    if target.exists() and not overwrite:
+        raise ModelError(f"{target} exists. Pass --overwrite, or choose another output.")
+    words = _choose(embedding, _DEFAULT_WORDS[suffix] if count is None else max(count, 0), around)
+    if not 4 <= len(words) <= MOST_WORDS:
+        raise SettingError(f"A plot takes from 4 to {MOST_WORDS:,} words, not {len(words):,}. Change --words.")
+    try:
+        points, groups = _lay_out(embedding[words])
+        with target.writing() as local, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing")
+            if suffix != ".html":
+                return {"words": len(words), "labelled": _draw(words, points, groups, suffix[1:], local)}
+            local.write_text(_page(embedding, words, points, groups), "utf-8")
+            return {"words": len(words), "labelled": len(words)}
+    except ModuleNotFoundError as error:
+        raise SettingError(f"Plots need {error.name}. Install spark-emb with its extra `plot`.") from error

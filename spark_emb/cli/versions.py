@@ -1,0 +1,78 @@
+"""The commands that look after a store. None starts Java."""
+
+import argparse
+import dataclasses
+from typing import TYPE_CHECKING
+
+from spark_emb import api
+from spark_emb.cli.options import Commands, add_command, printable, show
+from spark_emb.errors import ModelError, SettingError
+
+if TYPE_CHECKING:
+    from spark_emb.lake.store import Store
+
+
+def compare(arguments: argparse.Namespace) -> None:
+    """Show how far a model has moved from an earlier one."""
+    found = api.compare(arguments.old, arguments.new, arguments.k)
+    lines = [
+        f"Median cosine: {found.cosine:.3f} as stored, {found.aligned_cosine:.3f} aligned",
+        f"Neighbour overlap: {found.neighbor_overlap:.1%}",
+        f"New words: {found.new_words:,}  {' '.join(found.commonest_new)}",
+        f"Lost words: {found.lost_words:,}  {' '.join(found.commonest_lost)}",
+        "Moved most:",
+        *(f"  {cosine:.3f}  {word}" for word, cosine in found.moved),
+    ]
+    show(arguments, dataclasses.asdict(found), map(printable, lines))
+
+
+def _store(name: str) -> tuple["Store", str | None]:
+    from spark_emb.lake.store import split_version
+
+    store, version = split_version(name)
+    if store is None:
+        raise ModelError(f"{name} is not in a store.")
+    return store, version
+
+
+def promote(arguments: argparse.Namespace) -> None:
+    """Make a version current: roll back, or accept a rejected candidate."""
+    store, version = _store(arguments.version)
+    if not version:
+        raise SettingError(f"Name the version, as in {store}@VERSION.")
+    store.promote(version)
+    show(arguments, {"current": version}, [f"The current version is {version}."])
+
+
+def versions(arguments: argparse.Namespace) -> None:
+    """List a store's versions, oldest first."""
+    store, _ = _store(arguments.store)
+    current, held = store.pointer().version, store.versions()
+    entries = sorted((entry for name, entry in store.ledger().items() if name in held), key=lambda e: e["created"])
+    rows = [
+        {"current": e["version"] == current, **{key: e[key] for key in ("version", "parent", "reasons")}}
+        for e in entries
+    ]
+    show(
+        arguments,
+        rows,
+        (f"{'*' if row['current'] else ' '} {row['version']}{'  rejected' * bool(row['reasons'])}" for row in rows),
+    )
+
+
+def prune(arguments: argparse.Namespace) -> None:
+    """Delete a store's old versions, but never the current one."""
+    pruned = _store(arguments.store)[0].prune(arguments.keep)
+    show(arguments, pruned, (f"Deleted {name}" for name in pruned))
+
+
+def register(commands: Commands) -> None:
+    parser = add_command(commands, compare)
+    parser.add_argument("old", metavar="OLD")
+    parser.add_argument("new", metavar="NEW")
+    parser.add_argument("-k", type=int, default=10, help="How many words to show. Default: 10.")
+    add_command(commands, promote).add_argument("version", metavar="STORE@VERSION")
+    add_command(commands, versions).add_argument("store", metavar="STORE")
+    parser = add_command(commands, prune)
+    parser.add_argument("store", metavar="STORE")
+    parser.add_argument("--keep", type=int, required=True, metavar="N", help="How many of the newest stay.")

@@ -1,0 +1,147 @@
+"""Document features, over Arrow batches. Every interface comes through here."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from spark_emb.embedding.matrices import matrix, vector_column
+from spark_emb.errors import SettingError
+from spark_emb.kernels.pooling import bags, first_known, weighted_sums
+from spark_emb.settings import EmbedSettings
+from spark_emb.text.index import WordIndex
+from spark_emb.text.tokens import Tokens
+
+if TYPE_CHECKING:
+    from spark_emb.embedding.model import Embedding
+
+SPARSE = ("one-hot", "tfidf")
+BY_ID = (*SPARSE, "ids")
+_VALUES_AT_ONCE = 1 << 22
+_DOCUMENTS_AT_ONCE = 10_000
+
+
+class Part(NamedTuple):
+    """The result for consecutive documents."""
+
+    column: pa.Array
+    lengths: np.ndarray  # in tokens
+    damaged: np.ndarray
+    unknown: int  # tokens outside the vocabulary
+
+
+class Featurizer:
+    """Holds only what its features need, since it is sent to the executors."""
+
+    def __init__(self, embedding: "Embedding", settings: EmbedSettings) -> None:
+        self.kind, self.length, self.dim = settings.as_, settings.length, embedding.dim
+        self._tokenizer = dataclasses.replace(embedding.tokenizer, name=settings.tokenizer or embedding.tokenizer.name)
+        vocabulary, of_vectors = embedding.vocabulary, self.kind not in BY_ID
+        self._words = vocabulary.words
+        self._vectors = embedding.vectors if of_vectors else np.zeros(0)
+        self._ngrams = embedding.ngrams if of_vectors else None
+        self.size = min(settings.top or len(embedding), len(embedding))
+        self._idf = None
+        if self.kind == "tfidf" or (self.kind == "mean" and settings.weight == "tfidf"):
+            if not vocabulary.documents:
+                raise SettingError("TF-IDF needs document frequencies, and an imported model has none.")
+            # scikit-learn's smoothed form. The last entry is for a word never seen.
+            idf = np.log((1 + vocabulary.documents) / (1 + np.append(vocabulary.document_counts, 0))) + 1
+            self._idf = idf.astype(np.float32)
+        if self.width > _VALUES_AT_ONCE:
+            raise SettingError(
+                f"A row would hold {self.width:,} numbers; the limit is {_VALUES_AT_ONCE:,}. Lower --length."
+            )
+
+    @property
+    def width(self) -> int:
+        """Numbers in a dense row."""
+        per_word = 1 if self.kind == "ids" else self.dim
+        return per_word * (self.length if self.kind in ("sequence", "concat", "ids") else 1)
+
+    @property
+    def type(self) -> pa.DataType:
+        return self._part(pa.array([], pa.string()), nulls=False).column.type
+
+    @functools.cached_property
+    def _index(self) -> WordIndex:
+        return WordIndex(self._words)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_index"}
+
+    def _word_vectors(self, tokens: Tokens, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A vector for each word of the batch, then one of zeros; and each token's row in them, or -1."""
+        vectors, found = np.zeros((len(ids) + 1, self.dim), np.float32), ids >= 0
+        vectors[:-1][found] = self._vectors[ids[found]]
+        if self._ngrams:
+            unknown = np.flatnonzero(~found)
+            vectors[unknown], found[unknown] = self._ngrams.compose(tokens.words.take(unknown))
+        return vectors, np.where(found, np.arange(len(ids), dtype=np.int32), -1)[tokens.ids]
+
+    def _firsts(self, rows: np.ndarray, tokens: Tokens) -> np.ndarray:
+        firsts = np.full((len(tokens), self.length), -1, np.int32)
+        first_known(rows, tokens.offsets, firsts)
+        return firsts
+
+    def _dense(self, tokens: Tokens, ids: np.ndarray) -> np.ndarray:
+        if self.kind == "ids":
+            return self._firsts(ids[tokens.ids], tokens) + 1
+        vectors, rows = self._word_vectors(tokens, ids)
+        if self.kind != "mean":
+            return vectors[self._firsts(rows, tokens)].reshape(len(tokens), self.width)
+        sums, weights = weighted_sums(vectors, rows, tokens.offsets, None if self._idf is None else self._idf[ids])
+        sums /= np.maximum(weights, 1, dtype=np.float32)[:, None]
+        return sums
+
+    def _sparse(self, tokens: Tokens, ids: np.ndarray, null: np.ndarray) -> pa.Array:
+        indices, counts, starts = bags(np.where(ids < self.size, ids, -1)[tokens.ids], tokens.offsets)
+        values = np.ones_like(counts)
+        if self._idf is not None:
+            values = counts * self._idf[indices]
+            squares, _ = weighted_sums(np.square(values)[:, None], np.arange(len(values)), starts)
+            values /= np.repeat(np.sqrt(squares[:, 0]), np.diff(starts))
+        lists = [pa.ListArray.from_arrays(starts.astype(np.int32), array) for array in (indices, values)]
+        sizes = np.full(len(tokens), self.size, np.int32)
+        return pa.StructArray.from_arrays([sizes, *lists], ["size", "indices", "values"], mask=pa.array(null))
+
+    def _part(self, batch: pa.Array, nulls: bool) -> Part:
+        tokens, damaged = self._tokenizer.split(batch)
+        ids, null = self._index.find(tokens.words), batch.is_null().to_numpy(zero_copy_only=False) & nulls
+        if self.kind in SPARSE:
+            column = self._sparse(tokens, ids, null)
+        elif self.kind == "sequence":
+            words = vector_column(self._dense(tokens, ids).reshape(-1, self.dim))
+            offsets = np.arange(len(tokens) + 1, dtype=np.int32) * self.length
+            column = pa.ListArray.from_arrays(offsets, words, mask=pa.array(null))
+        else:
+            column = vector_column(self._dense(tokens, ids), null)
+        return Part(column, np.diff(tokens.offsets), damaged, int(np.count_nonzero((ids < 0)[tokens.ids])))
+
+    def in_parts(self, batch: pa.Array, nulls: bool = True) -> Iterator[Part]:
+        """Without `nulls`, a null text is an empty one."""
+        step = min(_DOCUMENTS_AT_ONCE, _VALUES_AT_ONCE // self.width)
+        for first in range(0, len(batch), step):
+            yield self._part(batch[first : first + step], nulls)
+
+
+def to_numpy(featurizer: Featurizer, columns: list[pa.Array]) -> Any:
+    column = pa.chunked_array(columns, featurizer.type)
+    if featurizer.kind in SPARSE:
+        from scipy.sparse import csr_array
+
+        _, indices, values = (field.combine_chunks() for field in column.flatten())
+        arrays = (
+            array.to_numpy(zero_copy_only=False, writable=True)
+            for array in (values.values, indices.values, indices.offsets)
+        )
+        return csr_array(tuple(arrays), (len(column), featurizer.size))
+    if featurizer.kind == "sequence":
+        words = pa.chunked_array([chunk.flatten() for chunk in column.chunks], column.type.value_type)
+        return np.require(matrix(words, featurizer.dim), requirements="W").reshape(
+            -1, featurizer.length, featurizer.dim
+        )
+    return np.require(matrix(column, featurizer.width), requirements="W")

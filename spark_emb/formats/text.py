@@ -1,0 +1,113 @@
+"""Lines of a word and its numbers: word2vec text and fastText .vec with a header, GloVe without."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, BinaryIO, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_emb.embedding.matrices import vector_column
+from spark_emb.formats.streams import BLOCK_BYTES, Stream
+from spark_emb.machine import usable_cores
+from spark_emb.text.strings import buffers
+
+T = TypeVar("T")
+HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(\r\n|\n|\r)")
+_VALUES_AT_ONCE = 1 << 20
+_BOM = b"\xef\xbb\xbf"
+
+
+def _in_order(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
+    """Map on every core (Arrow releases the GIL), reading only a little ahead."""
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        running: deque[Future[T]] = deque()
+        for item in items:
+            running.append(pool.submit(function, item))
+            if len(running) > usable_cores():
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+def skip_bom(stream: Stream) -> None:
+    if stream.file.peek(3).startswith(_BOM):
+        stream.file.read(3)
+
+
+def numbers_in_first_line(start: bytes) -> int:
+    fields = re.split(rb"[\r\n]", start.lstrip(), maxsplit=1)[0].split()[1:]
+    numeric = [bool(re.fullmatch(rb"(?i)[-+]?(\.?\d[-+\d.e]*|nan|inf)", field)) for field in reversed(fields)]
+    return numeric.index(False) if False in numeric else len(numeric)
+
+
+def _blocks(stream: Stream, limit: float) -> Iterator[tuple[int, pa.Array]]:
+    """Lines that hold something, and how many came before them."""
+    rest, done = b"", 0
+    while done < limit and (data := rest + stream.file.read(BLOCK_BYTES)):
+        end = len(data) if len(data) == len(rest) else max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if end == 0 and len(data) > BLOCK_BYTES:
+            raise stream.fault(f"has a line of over {BLOCK_BYTES:,} bytes")
+        rest = data[end:]
+        lines = [line.rstrip(b" \t") for line in data[:end].splitlines()]
+        lines = list(filter(None, lines))[: int(min(limit - done, len(lines)))]
+        yield done, pa.array(lines, pa.binary())
+        done += len(lines)
+
+
+def _parse(lines: pa.Array, dim: int) -> tuple[list[bytes], np.ndarray]:
+    """Split from the right, since a word may hold spaces."""
+    fields = pc.split_pattern(lines, " ", max_splits=dim, reverse=True)
+    if len(fields.values) != len(lines) * (dim + 1):
+        raise pa.ArrowInvalid("too few numbers")
+    is_number = np.tile(np.arange(dim + 1) > 0, len(lines))
+    numbers = fields.values.filter(is_number).view(pa.string()).cast(pa.float32())
+    words = fields.values.filter(~is_number).to_pylist()
+    if any(b" " in word and (word.endswith(b" ") or numbers_in_first_line(word)) for word in words):
+        raise pa.ArrowInvalid("too many numbers")
+    return words, numbers.to_numpy().reshape(-1, dim)
+
+
+def read_lines(stream: Stream, dim: int, limit: float) -> tuple[list[bytes], np.ndarray]:
+    def parse(block: tuple[int, pa.Array]) -> tuple[list[bytes], np.ndarray]:
+        before, lines = block
+        try:
+            return _parse(lines, dim)
+        except pa.ArrowInvalid:
+            lines = pc.replace_substring_regex(lines, r"[ \t]+", " ")
+        try:
+            return _parse(lines, dim)
+        except pa.ArrowInvalid:
+            bad = next(i for i in range(len(lines)) if not _parses(lines[i : i + 1], dim))
+            raise stream.fault(
+                f"is cut short or damaged: vector {before + bad + 1:,} is not a word and {dim} numbers"
+            ) from None
+
+    parts = list(_in_order(parse, _blocks(stream, limit)))
+    return [word for words, _ in parts for word in words], np.concatenate(
+        [np.zeros((0, dim), np.float32), *(rows for _, rows in parts)]
+    )
+
+
+def _parses(lines: pa.Array, dim: int) -> bool:
+    try:
+        _parse(lines, dim)
+    except pa.ArrowInvalid:
+        return False
+    return True
+
+
+def write_lines(file: BinaryIO, words: list[str] | None, vectors: np.ndarray, separator: str = " ") -> None:
+    """Each number is the shortest that reads back exactly."""
+    step = max(1, _VALUES_AT_ONCE // vectors.shape[1])
+
+    def spell(first: int) -> np.ndarray:
+        rows = pc.binary_join(vector_column(vectors[first : first + step]).cast(pa.list_(pa.string())), separator)
+        start = [] if words is None else [pa.array(words[first : first + step]), separator]
+        data, offsets = buffers(pc.binary_join_element_wise(*start, rows, "\n", ""))
+        return data[: offsets[-1]]
+
+    for block in _in_order(spell, range(0, len(vectors), step)):
+        file.write(block.data)

@@ -1,0 +1,69 @@
+"""Decide whether a candidate may become the current version."""
+
+import statistics
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from spark_emb.analysis.drift import compare
+from spark_emb.analysis.evaluation import evaluate
+from spark_emb.embedding.model import Embedding
+from spark_emb.lake.ledger import Ledger
+from spark_emb.settings import RefreshSettings
+from spark_emb.storage import Place
+from spark_emb.training.documents import Documents
+from spark_emb.training.tables import Objective, Weights, whole_views
+
+_SIGNALS = {"order_signal": "within its documents", "topic_signal": "across its documents"}
+_FAINTEST_SIGNAL = 0.02  # below this the measure is mostly noise, as for baskets that have no order
+_FIRST_RUN_SHARE = 0.002  # of the store's tokens: the usual volume, until there are refreshes to go by
+
+
+def signals(objective: Objective, weights: Weights, probe: Documents) -> dict[str, float]:
+    """How much worse a model predicts text once its words are shuffled. Garbage is no worse."""
+    learn, random = objective.learner(), np.random.default_rng(0)
+
+    def loss(order: np.ndarray) -> float:
+        documents = Documents(probe.ids[order], probe.offsets, probe.places)
+        return learn(whole_views(weights), documents, 0.0, 0.0, 0).mean_loss
+
+    owners = np.repeat(np.arange(len(probe.places)), np.diff(probe.offsets))
+    as_given, within = loss(np.arange(probe.tokens)), loss(np.argsort(owners + random.random(probe.tokens)))
+    return {"order_signal": within - as_given, "topic_signal": loss(random.permutation(probe.tokens)) - within}
+
+
+def measure(earlier: Embedding, candidate: Embedding, files: Sequence[Place]) -> dict[str, Any]:
+    drift = compare(earlier, candidate)
+    scores = {str(file): [evaluate(model, file).score for model in (earlier, candidate)] for file in files}
+    return {
+        "finite": bool(np.isfinite(candidate.vectors).all()),
+        "cosine": drift.cosine,
+        "new_words": drift.new_words,
+        "lost_share": drift.lost_words / len(earlier),
+        "scores": scores,
+    }
+
+
+def objections(
+    measures: dict[str, Any], ledger: Ledger, earlier: Embedding, settings: RefreshSettings
+) -> Iterator[str]:
+    if not measures["finite"]:
+        yield "Some vectors are not finite."
+    usual = statistics.median(ledger.recent("volume") or [_FIRST_RUN_SHARE * earlier.vocabulary.counts.sum()])
+    if measures["volume"] < max(settings.min_volume * usual, 1):
+        yield f"The input has {measures['volume']:,} tokens, where {usual:,.0f} are usual (--min-volume)."
+    for name, where in _SIGNALS.items():
+        usual = statistics.median(ledger.recent(name) or [0])
+        if usual > _FAINTEST_SIGNAL and settings.min_signal and measures.get(name, usual) < settings.min_signal * usual:
+            yield (
+                f"The input looks like words shuffled {where}: shuffling raises its loss by {measures[name]:.3f}, "
+                f"where {usual:.3f} is usual (--min-signal)."
+            )
+    if measures["cosine"] < settings.min_cosine:
+        yield f"The median cosine with the last version is {measures['cosine']:.3f} (--min-cosine)."
+    if measures["lost_share"] > settings.max_lost:
+        yield f"{measures['lost_share']:.1%} of the vocabulary would be lost (--max-lost)."
+    for file, (before, after) in measures["scores"].items():
+        if before is not None and (after or 0) < before - settings.max_score_drop:
+            yield f"The score on {file} fell from {before:.3f} to {after or 0:.3f} (--max-score-drop)."

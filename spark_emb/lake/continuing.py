@@ -1,0 +1,52 @@
+"""Go on training a model on new text, and keep the result in the model's own space."""
+
+import numpy as np
+
+from spark_emb.analysis.drift import COMPARED_WORDS, rotation
+from spark_emb.embedding.model import Embedding
+from spark_emb.embedding.trained import take_over
+from spark_emb.kernels.pooling import weighted_sums
+from spark_emb.lake.fading import Grown
+from spark_emb.training.tables import Weights
+from spark_emb.training.word2vec import Word2Vec
+
+TRUST = 8.0  # times its share of the evidence that new text may move a row
+
+
+class Continuation:
+    def __init__(self, earlier: Embedding, grown: Grown) -> None:
+        self._earlier, self._grown = earlier, grown
+        self._start: Weights = {}
+
+    def start(self, objective: Word2Vec, weights: Weights) -> None:
+        take_over(self._earlier, self._grown.earlier_ids, objective, weights)
+        self._start = {name: rows.copy() for name, rows in weights.items()}
+
+    def _gains(self, objective: Word2Vec) -> dict[str, np.ndarray]:
+        """Training on one day fits that day. A row keeps a part of its move, by how much of its evidence is new."""
+        grown, subwords = self._grown, objective.subwords
+        counts = np.maximum(grown.vocabulary.counts, 1)
+        fresh = np.where(grown.earlier_ids >= 0, grown.fresh_counts, counts)
+        shares = {"input": fresh / counts, "output": fresh / counts}
+        if subwords:
+            in_rows = (np.bincount(subwords.parts, np.repeat(c, np.diff(subwords.starts))) for c in (fresh, counts))
+            shares["input"] = np.divide(*in_rows)
+        if "output" not in self._earlier.tables:  # an imported model's are learnt from nothing
+            shares["output"] = np.ones(len(counts))
+        return {name: np.minimum(TRUST * share, 1).astype(np.float32)[:, None] for name, share in shares.items()}
+
+    def finish(self, objective: Word2Vec, weights: Weights) -> None:
+        for name, gain in self._gains(objective).items():
+            start = self._start.pop(name)
+            weights[name] -= start
+            weights[name] *= gain
+            weights[name] += start
+        dim, subwords = self._earlier.dim, objective.subwords
+        anchors = np.flatnonzero(self._grown.earlier_ids >= 0)[:COMPARED_WORDS]
+        if len(anchors) >= dim:  # fewer cannot fix a rotation
+            vectors = (
+                weighted_sums(weights["input"], subwords.parts, subwords.starts)[0] if subwords else weights["input"]
+            )
+            turn = rotation(vectors[anchors, :dim], self._earlier.vectors[self._grown.earlier_ids[anchors]])
+            for rows in weights.values():
+                rows[:, :dim] = rows[:, :dim] @ turn

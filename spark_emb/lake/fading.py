@@ -1,0 +1,77 @@
+"""Carry the vocabulary forward: old counts fade, new words add up over runs, and rare words expire."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from spark_emb.embedding.model import Embedding
+from spark_emb.settings import RefreshSettings
+from spark_emb.text.index import WordIndex
+from spark_emb.text.vocabulary import Vocabulary, by_rank
+
+MOST_PENDING = 2_000_000
+_SHORTEST_MEMORY = 50  # runs of this one's size
+_STAYING_SHARE = 0.5  # of the minimum count, so that a word near it does not come and go
+NO_PENDING = pa.table(
+    {
+        "word": pa.array([], pa.large_string()),
+        **dict.fromkeys(("count", "documents", "since"), pa.array([], pa.float64())),
+    }
+)
+
+
+@dataclass(frozen=True)
+class Grown:
+    vocabulary: Vocabulary
+    earlier_ids: np.ndarray  # -1 for a new word
+    fresh_counts: np.ndarray
+    exact: pa.Table  # the faded counts before rounding
+    pending: pa.Table
+
+
+def pending_of(counted: pa.Table, vocabulary: Vocabulary) -> pa.Table:
+    rare = counted.filter(pc.invert(pc.is_in(counted["word"], vocabulary.words)))
+    return by_rank(rare, MOST_PENDING).append_column("since", [np.full(min(len(rare), MOST_PENDING), time.time())])
+
+
+def _earlier_counts(earlier: Embedding, fresh: np.ndarray, min_count: int) -> np.ndarray:
+    if "faded" in earlier.tables:
+        return np.stack([earlier.tables["faded"][name].to_numpy() for name in ("count", "documents")])
+    counts = np.stack([earlier.vocabulary.counts, earlier.vocabulary.document_counts]).astype(np.float64)
+    # An imported model has no counts. Suppose that it saw a long run of text like today's.
+    return counts if counts.any() else fresh * _SHORTEST_MEMORY + 2 * min_count
+
+
+def grow(earlier: Embedding, pending: pa.Table, counted: pa.Table, documents: int, settings: RefreshSettings) -> Grown:
+    """Counts fade by as much as the new text adds, so their sum, and with it the vocabulary, stays level."""
+    pending = pending.filter(pending["since"].to_numpy() > time.time() - settings.pending_days * 86_400)
+    index = WordIndex(earlier.vocabulary.words)
+    waiting, today = index.add(pending["word"].combine_chunks()), index.add(counted["word"].combine_chunks())
+    old, fresh, since = np.zeros((2, len(index))), np.zeros((2, len(index))), np.full(len(index), time.time())
+    fresh[:, today] = counted["count"], counted["documents"]
+    old[:, waiting], since[waiting] = (pending["count"], pending["documents"]), pending["since"]
+    old[:, : len(earlier)] = _earlier_counts(earlier, fresh[:, : len(earlier)], settings.min_count)
+
+    fade = math.exp(-min(fresh[0].sum() / old[0].sum(), 1 / _SHORTEST_MEMORY))
+    counts, document_counts = fade * old + fresh
+    known = np.arange(len(index)) < len(earlier)
+    # Rounding lets 3 yesterday and 2 today reach 5.
+    enough = np.where(known, counts >= _STAYING_SHARE * settings.min_count, np.rint(counts) >= settings.min_count)
+    table = pa.table({"word": index.words, "count": counts, "documents": document_counts, "since": since})
+    kept = by_rank(table.append_column("row", [np.arange(len(index))]).filter(enough), settings.max_vocab)
+    rows = kept["row"].to_numpy()
+    whole = (np.rint(values[rows]).astype(np.int64) for values in (counts, document_counts))
+    earlier_documents = earlier.vocabulary.documents or documents * _SHORTEST_MEMORY + 2 * settings.min_count
+    left_out = np.ones(len(index), np.bool_)
+    left_out[rows] = False
+    return Grown(
+        Vocabulary(kept["word"].combine_chunks(), *whole, round(fade * earlier_documents) + documents),  # type: ignore[call-arg, arg-type]
+        np.where(known[rows], rows, -1),
+        fresh[0, rows],
+        kept.select(["count", "documents"]),
+        by_rank(table.filter(left_out), MOST_PENDING),
+    )

@@ -1,0 +1,42 @@
+"""The settings of a refresh: the store's own, under those that the run is given."""
+
+from typing import Any
+
+from spark_emb import settings as groups
+from spark_emb.embedding.model import Embedding
+from spark_emb.errors import SettingError
+from spark_emb.settings import RefreshSettings, flag
+
+# Changing one of these would make a different space, or different tokens.
+_FIXED = ("dim", "model", "loss", "ngrams", "buckets", "tokenizer", "phrases", "phrase_passes", "phrase_threshold")
+_ONE_RUN_ONLY = ("where", "stop_words", "init", "init_from", "retry", "drop")
+
+
+def heritable(settings: RefreshSettings) -> dict[str, Any]:
+    values = settings.in_groups(groups.INPUT, groups.TEXT, groups.MODEL, groups.STORE, groups.CHECKS)
+    return {name: value for name, value in values.items() if name not in _ONE_RUN_ONLY}
+
+
+def check_refreshable(settings: RefreshSettings) -> RefreshSettings:
+    if settings.loss != "ns":
+        raise SettingError(
+            f"A store serves skip-gram and CBOW with negative sampling, not --loss {settings.loss}, "
+            "whose output rows do not carry over to a changed vocabulary."
+        )
+    return settings
+
+
+def inherited(earlier: Embedding, given: dict[str, Any]) -> RefreshSettings:
+    trained_with = {
+        name: value
+        for name, value in earlier.info.get("settings", {}).items()
+        if name not in ("partitions", "threads", "rounds")
+    }
+    stored = trained_with | {"dim": earlier.dim} | earlier.info.get("refresh", {})
+    own, settings = RefreshSettings(**stored), RefreshSettings(**{"tokenizer": earlier.tokenizer.name} | stored | given)
+    for name in _FIXED:
+        if name in stored and getattr(own, name) != getattr(settings, name):
+            raise SettingError(f"The store has {flag(name)} {getattr(own, name)}, which a refresh cannot change.")
+    if settings.ngrams != own.ngrams:
+        raise SettingError("The model has no n-grams, and a refresh cannot add them.")
+    return check_refreshable(settings)

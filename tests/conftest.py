@@ -1,0 +1,62 @@
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import spark_emb
+from spark_emb.cli.main import main
+from spark_emb.settings import JobSettings
+from spark_emb.spark.session import start_embedded
+from tests import planted
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
+settings.load_profile("seeded")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    conf = {"spark.sql.warehouse.dir": str(tmp_path_factory.mktemp("warehouse")), "spark.sql.shuffle.partitions": "2"}
+    with start_embedded(JobSettings(master="local[2,3]", conf=conf)) as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def corpus(tmp_path_factory):
+    path = tmp_path_factory.mktemp("corpus") / "planted.txt"
+    path.write_text("\n".join(planted.documents()) + "\n")
+    return path
+
+
+@pytest.fixture(scope="session")
+def model(spark, corpus, tmp_path_factory):
+    """The folder of a trained model. Copy it before changing it."""
+    path = tmp_path_factory.mktemp("models") / "planted"
+    spark_emb.train(corpus, path, **planted.SMALL)
+    return path
+
+
+@pytest.fixture
+def data():
+    folder = Path(os.environ.get("SPARK_EMB_DATA", Path(__file__).parents[2] / "shared/data"))
+    if not folder.exists():
+        pytest.skip("SPARK_EMB_DATA names no folder")
+    return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(capsys):
+    def run(*arguments):
+        capsys.readouterr()
+        return Outcome(main(list(map(str, arguments))), *capsys.readouterr())
+
+    return run
