@@ -53,8 +53,6 @@ def test_the_spam_example_gives_its_scores(spark, data, monkeypatch, capsys):
 
 def test_the_sql_example_reads_the_current_version(spark, model, corpus, tmp_path):
     spark_emb.refresh(corpus, tmp_path / "store", "next", init_from=model, quiet=True)
-    for statement in (
-        blocks(ROOT / "docs/refresh.md", "sql")[0].replace("store/", f"{tmp_path}/store/").split(";")[:-1]
-    ):
+    for statement in blocks(ROOT / "docs/refresh.md", "sql")[0].replace("store/", f"{tmp_path}/store/").split(";")[:-1]:
         rows = spark.sql(statement).collect()
     assert [row.vector for row in rows] == spark_emb.load(f"{tmp_path}/store@next").vectors.tolist()

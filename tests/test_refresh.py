@@ -112,7 +112,8 @@ def test_a_bad_day_is_rejected_reported_and_blocks_nothing(lake, cli):
 def test_drift_and_evaluation_files_can_reject(lake, tmp_path):
     swapped = planted.TOPICS | {"colour": ["dog", *COLOURS[1:]], "pet": ["red", *planted.TOPICS["pet"][1:]]}
     lake.add(1, planted.documents(3000, 1, swapped))
-    (tmp_path / "pairs").write_text("red blue 9\ndog cat 8\nred cat 1\ndog blue 2\n")
+    pairs, before = [(a, b) for a in planted.TOPIC_OF for b in ("red", "dog") if a != b], lake.current()
+    (tmp_path / "pairs").write_text("".join(f"{a} {b} {before.similarity(a, b)}\n" for a, b in pairs))
     reasons = " ".join(lake.refresh("a", evaluate=[str(tmp_path / "pairs")], min_cosine=0.9999)["reasons"])
     assert ("--max-score-drop" in reasons, "--min-cosine" in reasons) == (True, True)
     moved = spark_emb.compare(lake.store, f"{lake.store}@a", k=2).moved

@@ -10,7 +10,9 @@ from spark_emb.lake.fading import Grown
 from spark_emb.training.tables import Weights
 from spark_emb.training.word2vec import Word2Vec
 
-TRUST = 8.0  # times its share of the evidence that new text may move a row
+# A row keeps this multiple of its share of new evidence. On Wikipedia 3 and 4 did best, and 8 lost quality.
+_TRUST = 3.0
+_LARGEST_GAIN = 0.25  # so that even a young store keeps its space
 
 
 class Continuation:
@@ -33,7 +35,10 @@ class Continuation:
             shares["input"] = np.divide(*in_rows)
         if "output" not in self._earlier.tables:  # an imported model's are learnt from nothing
             shares["output"] = np.ones(len(counts))
-        return {name: np.minimum(TRUST * share, 1).astype(np.float32)[:, None] for name, share in shares.items()}
+        return {
+            name: np.where(share < 1, np.minimum(_TRUST * share, _LARGEST_GAIN), 1).astype(np.float32)[:, None]
+            for name, share in shares.items()
+        }
 
     def finish(self, objective: Word2Vec, weights: Weights) -> None:
         for name, gain in self._gains(objective).items():

@@ -77,7 +77,7 @@ def test_too_little_executor_memory_names_the_setting(tmp_path):
     flags = ["--min-count", "1", "--dim", "3000", "--conf", "spark.executor.pyspark.memory=4g"]
     done = processes.finish(train(tmp_path / "wide.txt", tmp_path / "m", *CLUSTER, *flags))
     assert done.returncode == 2
-    assert "Set spark.executor.pyspark.memory=12g" in done.stderr
+    assert "Set spark.executor.pyspark.memory=6g" in done.stderr
 
 
 def test_a_zipped_package_trains_without_a_writable_home(corpus, tmp_path):
