@@ -10,7 +10,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import spark_emb
-from benchmarks import harness, scale
+from benchmarks import harness
 from benchmarks.harness import TESTS, WORK, heading, row
 from spark_emb.lake.store import Store
 from spark_emb.settings import Settings
@@ -115,30 +115,14 @@ def hundred():
             )
 
 
-def speed():
-    store = ["--store", LAKE / "large", "--min-count", 50]
-    retraining = harness.train(scale.ten_copies(), min_count=50).seconds
-    harness.command("refresh", "--init-from", WORK / "model", "--run-id", "start", *store)
-    heading("Ten copies of Wikipedia, whole command", "Seconds", "Share of retraining")
-    row("Retraining", retraining, "")
-    for label, share in (("3% of one copy", 0.03), ("3% of the ten", 0.3)):
-        seconds = harness.command(
-            "refresh", harness.first_lines(harness.wikipedia(), share), "--run-id", share, *store
-        ).seconds
-        row(label, seconds, seconds / retraining)
-
-
 if __name__ == "__main__":
     tables = {table.__name__: table for table in (ten_days, noise, planted, hundred)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=[*tables, "speed"])
+    parser.add_argument("tables", nargs="*", default=list(tables))
     chosen = parser.parse_args().tables
     shutil.rmtree(LAKE, ignore_errors=True)
     LAKE.mkdir(parents=True)
-    if "speed" in chosen:
-        speed()
-    if rest := [tables[name] for name in chosen if name != "speed"]:
-        with start_embedded(Settings()):
-            refresh("first", "first", part(0, 0.7), init=True)
-            for table in rest:
-                table()
+    with start_embedded(Settings()):
+        refresh("first", "first", part(0, 0.7), init=True)
+        for name in chosen:
+            tables[name]()

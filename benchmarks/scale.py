@@ -39,7 +39,13 @@ def table(title):
 def copies(options):
     table("Embedded")
     show("Wikipedia", harness.train(harness.wikipedia()))
-    show("Ten copies, `--min-count 50`", harness.train(ten_copies(), min_count=50))
+    show("Ten copies, `--min-count 50`", retraining := harness.train(ten_copies(), min_count=50))
+    shutil.rmtree(store := WORK / "store", ignore_errors=True)
+    harness.command("refresh", init_from=WORK / "model", run_id="start", store=store)
+    heading("Refreshing that model, whole command", "Seconds", "Share of retraining")
+    for label, share in (("3% of one copy", 0.03), ("3% of the ten", 0.3)):
+        run = harness.command("refresh", harness.first_lines(harness.wikipedia(), share), run_id=share, store=store)
+        row(label, run.seconds, run.seconds / retraining.seconds)
 
 
 def executors(options):

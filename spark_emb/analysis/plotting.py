@@ -50,7 +50,7 @@ def _draw(words: list[str], points: np.ndarray, groups: np.ndarray, kind: str, p
     figure = Figure((1.4 * side, side), 110)
     canvas, axes = FigureCanvasAgg(figure), figure.add_axes((0.04, 0.03, 0.92, 0.94))
     colours = colormaps["tab10"](groups)[:, :3] * 0.85
-    axes.scatter(*points.T, s=6, c=colours)
+    axes.scatter(points[:, 0], points[:, 1], s=6, c=colours)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes.axis("off")
     glyphs = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()

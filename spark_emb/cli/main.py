@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from spark_emb.cli import files, jobs, queries, versions
 from spark_emb.errors import SettingError, SparkEmbError, suggestion
@@ -18,9 +18,9 @@ class _Parser(argparse.ArgumentParser):
         nearest = suggestion(unknown.split()[0], self._option_string_actions) if unknown != message else ""
         raise SettingError(f"{message}.{nearest} See {self.prog} --help.")
 
-    def parse_known_args(self, *arguments: object, **keywords: object) -> object:  # type: ignore[override]
+    def parse_known_args(self, *arguments: Any, **keywords: Any) -> Any:
         """A command reports unknown flags itself, since it knows which ones exist."""
-        known, unknown = super().parse_known_args(*arguments, **keywords)  # type: ignore[call-overload]
+        known, unknown = super().parse_known_args(*arguments, **keywords)
         if unknown:
             self.error(f"unrecognized arguments: {' '.join(unknown)}")
         return known, unknown
@@ -31,7 +31,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"spark-emb {VERSION}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for group in (jobs, queries, files, versions):
-        group.register(commands)  # type: ignore[arg-type]
+        group.register(commands)
     return parser
 
 

@@ -56,7 +56,7 @@ def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scrat
 
 
 @inlined
-def _pair(rows: np.ndarray, index: int) -> tuple[int, int]:
+def _pair(rows: np.ndarray, index: int) -> tuple[np.intp, np.intp]:
     first = np.intp(rows.ctypes.data) + index * rows.strides[0]
     return first, first + len(rows) // 2 * rows.strides[0]
 

@@ -64,12 +64,14 @@ def grow(earlier: Embedding, pending: pa.Table, counted: pa.Table, documents: in
     table = pa.table({"word": index.words, "count": counts, "documents": document_counts, "since": since})
     kept = by_rank(table.append_column("row", [np.arange(len(index))]).filter(enough), settings.max_vocab)
     rows = kept["row"].to_numpy()
-    whole = (np.rint(values[rows]).astype(np.int64) for values in (counts, document_counts))
+    whole_counts, whole_documents = np.rint([counts[rows], document_counts[rows]]).astype(np.int64)
     earlier_documents = earlier.vocabulary.documents or documents * _SHORTEST_MEMORY + 2 * settings.min_count
     left_out = np.ones(len(index), np.bool_)
     left_out[rows] = False
     return Grown(
-        Vocabulary(kept["word"].combine_chunks(), *whole, round(fade * earlier_documents) + documents),  # type: ignore[call-arg, arg-type]
+        Vocabulary(
+            kept["word"].combine_chunks(), whole_counts, whole_documents, round(fade * earlier_documents) + documents
+        ),
         np.where(known[rows], rows, -1),
         fresh[0, rows],
         kept.select(["count", "documents"]),

@@ -36,7 +36,8 @@ class _Run:
     def __init__(self, spark: Any, store: Uri, run_id: str, given: dict[str, Any]) -> None:
         self._spark, self._run_id, self._given, self._locate = spark, run_id, given, Hadoop(spark).locate
         self.store, self._settings = Store(self._locate(store)), RefreshSettings(**given)
-        self._progress, self._changed_files = Progress(self._settings.quiet), []  # type: Progress, list[str]
+        self._progress = Progress(self._settings.quiet)
+        self._changed_files: list[str] = []
         self._earlier: Embedding | None = None
 
     def _look(self) -> None:
@@ -69,7 +70,7 @@ class _Run:
 
     def _save(self, embedding: Embedding, run_id: str, **facts: Any) -> Entry:
         name = self._ledger.next_name(run_id)
-        entry = {"version": name, "run_id": run_id, "parent": self._seen.version, "created": time.time()}
+        entry: Entry = {"version": name, "run_id": run_id, "parent": self._seen.version, "created": time.time()}
         entry |= {"files": {}, "ranges": [], "retried": [], "measures": {}, "reasons": [], **facts}
         self.store.create()
         self.store.claim(name, entry)
@@ -171,7 +172,7 @@ class _Run:
         if table and self._seen.version and status in (PROMOTED, UNCHANGED):
             model = self.store.version(self._seen.version)
             publish(self._spark, model, self._seen.version, table, self._settings.publish_format)
-        outcome = {"status": status, "current": self._seen.version}
+        outcome: dict[str, Any] = {"status": status, "current": self._seen.version}
         outcome |= {key: entry[key] if entry else None for key in ("version", "reasons", "measures")}
         if status == OUTDATED:
             outcome["reasons"] = ["Another run moved the pointer first. Run this one again."]

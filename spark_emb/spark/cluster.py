@@ -29,7 +29,7 @@ class Layout:
 class Cluster:
     def __init__(self, context: SparkContext) -> None:
         self._context, self._conf = context, context.getConf()
-        self._master = context.master.partition("[")[0].partition(":")[0]
+        self._master = str(context.master).partition("[")[0].partition(":")[0]
         self._task_cpus = self._number("spark.task.cpus", 1)
         self._dynamic = self._conf.get("spark.dynamicAllocation.enabled", "false").lower() == "true"
 

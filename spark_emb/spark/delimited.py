@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
@@ -38,7 +39,7 @@ def _joined(row: Sequence[str]) -> str:
 
 
 def _parse(text: str, separator: str, quoted: bool, strict: bool = False) -> list[list[str]]:
-    quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
+    quoting: Any = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     rows = []
     try:
         for row in csv.reader(io.StringIO(text, newline=""), delimiter=separator, quoting=quoting, strict=strict):

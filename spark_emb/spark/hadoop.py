@@ -5,7 +5,7 @@ import os
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
@@ -29,7 +29,7 @@ class Hadoop:
     """The session's own classes and settings, credentials among them."""
 
     def __init__(self, spark: SparkSession) -> None:
-        self.jvm: Any = spark._jvm
+        self.jvm = cast(Any, spark._jvm)
         self.conf = spark._jsparkSession.sessionState().newHadoopConf()
         self.path = self.jvm.org.apache.hadoop.fs.Path
 
@@ -71,7 +71,8 @@ class HadoopFiles(FileSystem):
     def move(self, source: str, target: str) -> None:
         self._files.mkdirs(self._path(target).getParent())
         if self._atomic:  # only this interface renames over a file
-            fs, jvm = self._hadoop.jvm.org.apache.hadoop.fs, self._hadoop.jvm
+            jvm = self._hadoop.jvm
+            fs = jvm.org.apache.hadoop.fs
             options = jvm.java.lang.reflect.Array.newInstance(fs.Options.Rename.OVERWRITE.getDeclaringClass(), 1)
             options[0] = fs.Options.Rename.OVERWRITE
             context = fs.FileContext.getFileContext(self._files.getUri(), self._hadoop.conf)

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_emb.errors import InputError, ModelError, SettingError
@@ -46,10 +46,10 @@ def _new_rows(table: DataFrame, name: str, old: Sequence[list[str]], settings: R
     # Times are kept as numbers, so that a change of time zone cannot shift them.
     is_time = kind.typeName() == "timestamp"
 
-    def bound(text: str) -> sql.Column:
+    def bound(text: str) -> Column:
         return sql.timestamp_micros(sql.lit(int(text))) if is_time else sql.lit(text).cast(kind)
 
-    def within(spans: Sequence[list[str]]) -> sql.Column:
+    def within(spans: Sequence[list[str]]) -> Column:
         tests = [value.between(bound(low), bound(high)) for source, low, high in spans if source == name]
         while len(tests) > 1:  # in pairs, since a chain of a thousand would overflow Spark's stack
             tests = [functools.reduce(operator.or_, tests[i : i + 2]) for i in range(0, len(tests), 2)]

@@ -152,7 +152,9 @@ def read_json(
     frame = frame.withColumn(TEXT, text).select(
         *(record[name].alias(name) for name in fields if name.lower() in top_level),
         *(column(name, partition_columns) for name in partition_columns),
-        *(TEXT, _note(sql.col(TEXT), path.rpartition(".")[2], notice).alias(NOTE), FILE, SPLIT, *extras),
+        *map(sql.col, (TEXT, FILE, SPLIT)),
+        _note(sql.col(TEXT), path.rpartition(".")[2], notice).alias(NOTE),
+        *extras,
     )
     for condition in on_fields:  # a record without text has no fields to meet it, and must still be counted
         frame = frame.where(sql.expr(condition) | (sql.col(TEXT).isNull() & (sql.col(NOTE) != EMPTY)))

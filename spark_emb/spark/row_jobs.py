@@ -1,6 +1,7 @@
 """The jobs that write a row for each row that they read: `embed` and `tokenize`."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,7 +23,7 @@ from spark_emb.storage import Place, Uri
 
 TABLE = FolderKind("table written by spark-emb", "_spark_emb.json", "spark-emb table")
 _ID_NAMES = ("id", "id_str")
-_SERIAL, _SHIFT = "_spark_emb_serial", "_spark_emb_shift"
+_SERIAL, _TASK = "_spark_emb_serial", "_spark_emb_task"
 
 # Given a way to find paths, the mapper and what the table's manifest should say of it.
 MakeMapper = Callable[[Callable[[Uri], Place]], tuple[Mapper, dict[str, Any]]]
@@ -30,17 +31,14 @@ MakeMapper = Callable[[Callable[[Uri], Place]], tuple[Mapper, dict[str, Any]]]
 
 def _numbered(records: DataFrame) -> DataFrame:
     """Adds `id`, a record's number in its file from 1. Counting each split first spares a shuffle."""
-    records = records.withColumn(_SERIAL, sql.monotonically_increasing_id())
-    groups = [FILE, SPLIT, sql.spark_partition_id().alias(_SHIFT)]
-    splits = records.select(*groups, _SERIAL).groupBy(FILE, SPLIT, _SHIFT).agg(sql.min(_SERIAL), sql.count("*"))
-    shifts, before = [], {}  # type: list[tuple[str, int, int, int]], dict[str, int]
+    records = records.withColumns({_SERIAL: sql.monotonically_increasing_id(), _TASK: sql.spark_partition_id()})
+    splits = records.groupBy(FILE, SPLIT, _TASK).agg(sql.min(_SERIAL), sql.count("*"))
+    shifts, before = [], Counter[str]()
     for file, split, partition, first, count in sorted(splits.collect()):
-        shifts.append((file, split, partition, before.get(file, 0) + 1 - first))
-        before[file] = before.get(file, 0) + count
-    table = records.sparkSession.createDataFrame(shifts, f"{FILE} string, {SPLIT} long, {_SHIFT} int, id long")
-    joined = records.withColumn(_SHIFT, sql.spark_partition_id()).join(
-        sql.broadcast(table), [FILE, SPLIT, _SHIFT], "left"
-    )
+        shifts.append((file, split, partition, before[file] + 1 - first))
+        before[file] += count
+    table = records.sparkSession.createDataFrame(shifts, f"{FILE} string, {SPLIT} long, {_TASK} int, id long")
+    joined = records.join(sql.broadcast(table), [FILE, SPLIT, _TASK], "left")
     return joined.withColumn("id", sql.col("id") + sql.col(_SERIAL)).withColumn("file", sql.col(FILE))
 
 

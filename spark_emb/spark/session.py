@@ -65,7 +65,7 @@ def _launch_java(conf: dict[str, str]) -> None:
     launch_conf = SparkConf(loadDefaults=False).setAll([("spark.driver.defaultJavaOptions", options), *conf.items()])
     with tempfile.TemporaryFile() as log:
         try:
-            gateway = launch_gateway(launch_conf, {"stdout": log, "stderr": log})  # type: ignore[no-untyped-call]
+            gateway = launch_gateway(launch_conf, {"stdout": log, "stderr": log})
         except RuntimeError as error:
             log.seek(0)
             said = [line for line in log.read().decode(errors="replace").splitlines() if line[:1].strip()]

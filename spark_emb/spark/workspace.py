@@ -62,9 +62,8 @@ class Packer:
 class Workspace:
     def __init__(self, context: SparkContext, stack: contextlib.ExitStack) -> None:
         self.context, self._stack = context, stack
-        self.is_local = context.master.partition("[")[0] == "local"
-        folder = None
-        if self.is_local and context.getConf().get("spark.io.encryption.enabled", "false") != "true":
+        folder, is_local = None, str(context.master).partition("[")[0] == "local"
+        if is_local and context.getConf().get("spark.io.encryption.enabled", "false") != "true":
             # Java removes this folder's parent as it exits, even if Python was killed.
             folder = Path(tempfile.mkdtemp(prefix="spark-emb-", dir=SparkFiles.getRootDirectory()))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)

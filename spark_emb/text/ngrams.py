@@ -23,7 +23,7 @@ def _hash_ngrams(
             state, length = _FNV_START, 0
             for i in range(first, end):
                 byte = 60 if i == before else 62 if i == end - 1 else data[i]
-                state = ((state ^ np.int8(byte)) * _FNV_PRIME) & 0xFFFFFFFF  # fastText sign-extends
+                state = ((state ^ int(np.int8(byte))) * _FNV_PRIME) & 0xFFFFFFFF  # fastText sign-extends
                 if i + 1 < end - 1 and data[i + 1] & 0xC0 == 0x80:
                     continue
                 length += 1

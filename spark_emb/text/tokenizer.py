@@ -22,7 +22,7 @@ def is_token_arrays(column: pa.DataType) -> bool:
     return bool(pa.types.is_list(column) or pa.types.is_large_list(column))
 
 
-def as_batch(documents: Iterable[Any]) -> pa.Array:
+def as_batch(documents: Any) -> pa.Array:
     """Texts or token lists, from any Python or Arrow sequence."""
     if isinstance(documents, str):
         raise InputError("Pass a list of texts, not one text: [text].")

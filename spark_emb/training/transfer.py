@@ -40,7 +40,8 @@ def change_of(trained: np.ndarray, start: np.ndarray, dim: int) -> BlockChange:
 
 def summed(changes: Iterable[BlockChange]) -> BlockChange:
     """Holds one change at a time."""
-    touched = sums = np.zeros(0)
+    touched: np.ndarray = np.zeros(0)
+    sums: np.ndarray = np.zeros((0, 0))
     for change in changes:
         if len(touched) == 0:
             touched = np.zeros_like(change.touched)

@@ -34,7 +34,7 @@ def endpoint(tmp_path_factory):
         "dir": folder,
         "s3.config": folder / "s3.json",
     }
-    options |= {"master.volumeSizeLimitMB": 64, "volume.max": 100, "master.telemetry": "false"}
+    options |= {"master.volumeSizeLimitMB": 64, "volume.max": 100, "master.telemetry": "false", "s3.port.iceberg": 0}
     command = [
         ROOT / ".cache/seaweedfs/bin/weed",
         "server",
