@@ -20,12 +20,13 @@ def ten_copies():
 
 def show(label, run):
     training = run.result["training"]
-    moving = 1 - training["task_seconds"] / run.result["timings"]["train"]
+    in_turns = run.result["settings"]["partitions"] > 2  # then partitions also wait for a core
+    moving = "" if in_turns else f"{1 - training['task_seconds'] / run.result['timings']['train']:.0%}"
     row(
         label,
         run.seconds,
         run.result["timings"]["train"],
-        f"{moving:.0%}",
+        moving,
         training["rounds"],
         run.peak,
         run.driver_peak,

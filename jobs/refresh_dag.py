@@ -15,6 +15,8 @@ from airflow.timetables.interval import CronDataIntervalTimetable
 
 VECTORS = Asset("spark_emb_vectors")
 DAY = "{{ (logical_date or dag_run.run_after) | ds }}"
+# With the time, so that a run by hand at noon does not stand for the whole day.
+RUN_ID = "{{ (logical_date or dag_run.run_after) | ts_nodash }}"
 
 
 class RefreshOperator(SparkSubmitOperator):
@@ -60,7 +62,7 @@ with DAG(
         application_args=[
             "{{ var.value.spark_emb_input }}/date=" + DAY,
             *("--store", "{{ var.value.spark_emb_store }}"),
-            *("--run-id", DAY),
+            *("--run-id", RUN_ID),
         ],
         retries=2,
         retry_delay=datetime.timedelta(minutes=10),

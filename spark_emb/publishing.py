@@ -9,6 +9,8 @@ from typing import Any
 from spark_emb.errors import ModelError
 from spark_emb.storage import Place
 
+_INTENT = ".spark-emb-intent"
+
 
 @dataclass(frozen=True)
 class FolderKind:
@@ -41,8 +43,25 @@ class FolderKind:
             raise ModelError(f"{target} holds {foreign[0]}, which is no part of the {self.noun}. Move it away first.")
         return earlier
 
+    def _drop_unlisted(self, target: Place, intent: Place, names: list[str]) -> None:
+        current = self.manifest(target)
+        for name in names:
+            if current is None or name not in current["files"]:
+                (target / name).delete()
+        for folder in {name.partition("/")[0] for name in names}:
+            if not (target / folder).names():
+                (target / folder).delete()
+        intent.delete()
+
+    def _undo_unfinished(self, target: Place) -> None:
+        """Clear away what a run left when it was killed while moving its files in."""
+        for name in target.names():
+            if name.startswith(".") and name.endswith(_INTENT):
+                self._drop_unlisted(target, target / name, (target / name).read_json())
+
     def check(self, target: Place, overwrite: bool) -> None:
         """Fail now, rather than after the work, if the folder could not be written."""
+        self._undo_unfinished(target)
         self._replaceable(target, overwrite)
         with self.staging(target) as staged:
             (staged / "probe").write_json({})
@@ -67,16 +86,16 @@ class FolderKind:
             return
         # No atomic rename here: add the new files, switch the manifest, and drop the files that it does not list.
         earlier = self._replaceable(target, overwrite)
+        names = [*manifest["files"], *(earlier["files"] if earlier else ())]
+        intent = target / f".{uuid.uuid4().hex[:12]}{_INTENT}"
+        intent.write_json(names)
         try:
             for name in manifest["files"]:
                 (staged / name).move_to(target / name)
-            if earlier:
-                earlier = self.manifest(target) or earlier
+            if earlier and intent.exists():
+                names += (self.manifest(target) or earlier)["files"]
                 (target / self.manifest_name).write_json(manifest)
-            elif not (target / self.manifest_name).create_json(manifest):
-                raise ModelError(f"Another job wrote {target} first. Its {self.noun} stands.")
+            elif not (intent.exists() and (target / self.manifest_name).create_json(manifest)):
+                raise ModelError(f"Another job is writing {target}, or wrote it first.")
         finally:
-            current = (self.manifest(target) or {"files": ()})["files"]
-            for name in (*manifest["files"], *(earlier["files"] if earlier else ())):
-                if name not in current:
-                    (target / name).delete()
+            self._drop_unlisted(target, intent, names)

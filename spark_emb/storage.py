@@ -5,6 +5,7 @@ import contextlib
 import ctypes
 import json
 import os
+import re
 import shutil
 import tempfile
 import urllib.parse
@@ -211,15 +212,14 @@ def _json(value: Any) -> bytes:
     return json.dumps(value, indent=1, allow_nan=False).encode() + b"\n"
 
 
+def without_passwords(text: str) -> str:
+    """Drops user:password@ from every address. A password may hold slashes, but host:port/ is not one."""
+    return re.sub(r"(?<=://)[^\s/@:]*:(?!\d*/)[^\s@]*@", "", text)
+
+
 def without_secrets(uri: Uri) -> str:
     text = os.fspath(uri)
-    scheme, separator, rest = text.partition("://")
-    if not separator:
-        return text
-    authority, slash, path = rest.partition("?")[0].partition("/")
-    if ":" in authority.rpartition("@")[0]:
-        authority = authority.rpartition("@")[2]
-    return f"{scheme}://{authority}{slash}{path}"
+    return re.sub(r"\?\w+=.*", "", without_passwords(text)) if "://" in text else text
 
 
 def locate(uri: "Uri | Place") -> Place:

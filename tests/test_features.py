@@ -78,6 +78,15 @@ def test_embed_writes_every_row_and_nothing_private(cli, spark, model, embedding
     assert spark.read.parquet(str(tmp_path / "out")).first().features[0] == embedding.ids(["red"])[0] + 1
 
 
+def test_nested_fields_can_be_kept_and_ids_are_never_made_up_beside_real_ones(cli, spark, model, corpus, tmp_path):
+    (tmp_path / "a.jsonl").write_text('{"id": 7, "body": "red dog", "user": {"name": "a"}, "geo": {"x": 1}}')
+    command = ["embed", model, tmp_path / "a.jsonl", "--output", tmp_path / "out"]
+    assert 'no column "id"' in cli(*command[:3], corpus, *command[3:]).err
+    assert cli(*command, "--keep", "user.name", "geo").status == 0
+    written = pq.read_table(tmp_path / "out").drop_columns("features").to_pylist()
+    assert written == [{"id": 7, "user.name": "a", "geo": '{"x":1}'}]
+
+
 def test_embed_never_replaces_what_it_did_not_write(cli, spark, model, corpus, tmp_path):
     spark.range(3).write.parquet(str(tmp_path / "theirs"))
     for output in (tmp_path / "theirs", corpus, model):

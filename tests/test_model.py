@@ -10,9 +10,11 @@ import pytest
 
 import spark_emb
 from spark_emb.analysis.evaluation import evaluate
+from spark_emb.embedding.folder import MODEL
 from spark_emb.embedding.model import Embedding
 from spark_emb.errors import InputError, ModelError, UnknownWordError
-from spark_emb.storage import LocalFiles, without_secrets
+from spark_emb.publishing import FolderKind
+from spark_emb.storage import LocalFiles, locate, without_secrets
 from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.text.vocabulary import Vocabulary
 
@@ -131,6 +133,18 @@ def test_writers_at_one_output_never_mix_their_files(tmp_path, overwrite):
     assert len(list(tmp_path.rglob("*.parquet"))) == 2
 
 
+def test_a_writer_killed_while_moving_files_in_is_cleared_away(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(LocalFiles, "swap_in", lambda *arguments: False)
+        patch.setattr(LocalFiles, "create", lambda *arguments: False)
+        patch.setattr(FolderKind, "_drop_unlisted", lambda *arguments: None)
+        with pytest.raises(ModelError):
+            random_embedding().save(tmp_path / "m")
+    assert (tmp_path / "m/vectors").exists()
+    MODEL.check(locate(tmp_path / "m"), overwrite=False)
+    assert os.listdir(tmp_path / "m") == []
+
+
 def test_a_full_disk_leaves_the_earlier_model(tmp_path):
     import resource
 
@@ -146,5 +160,5 @@ def test_a_full_disk_leaves_the_earlier_model(tmp_path):
 
 
 def test_addresses_print_without_credentials():
-    assert without_secrets("s3a://KEY:SECRET@bucket/a?token=SECRET") == "s3a://bucket/a"
+    assert without_secrets("s3a://KEY:SEC/RET@bucket/a?token=SECRET") == "s3a://bucket/a"
     assert without_secrets("abfs://container@account/a") == "abfs://container@account/a"

@@ -103,10 +103,18 @@ def test_a_bad_day_is_rejected_reported_and_blocks_nothing(lake, cli):
     lake.add(3, ["red blue"])
     assert "--min-volume" in lake.refresh("tiny")["reasons"][0]
     assert lake.refresh("tidy", drop=["tiny"])["waiting"] == ["bad"]
+    with pytest.raises(SettingError, match="not among the inputs"):
+        spark_emb.refresh(lake.input / "date=2", lake.store, "retry", retry=["bad"])
     assert lake.refresh("retry", retry=["bad"])["status"] == "rejected"
     lake.add(1)
     outcome = lake.refresh("bad")
     assert (outcome["status"], outcome["version"], outcome["waiting"]) == ("promoted", "bad~2", [])
+
+
+def test_a_loosened_bound_holds_for_one_run(lake):
+    lake.add(1, garbage(1))
+    assert lake.refresh("a", min_signal=0, min_cosine=0)["status"] == "promoted"
+    assert lake.current().info["refresh"]["min_signal"] == 0.25
 
 
 def test_drift_and_evaluation_files_can_reject(lake, tmp_path):
@@ -197,7 +205,7 @@ def test_a_table_is_consumed_by_ranges(lake, spark):
     append(1, planted.documents(300, 1))
     append(3, planted.documents(300, 3))
     assert refresh("b", range_column="loaded")["measures"]["volume"] == 6000
-    assert refresh("c")["status"] == "unchanged"
+    assert spark_emb.refresh("default.Days", lake.store, "c")["status"] == "unchanged"
     assert refresh("d", retry=["a"])["measures"]["volume"] == 6000
 
 

@@ -68,6 +68,11 @@ def file(tmp_path):
         ("a.jsonl", [{"post": {"Words": text}, "title": "a b"} for text in TWO], {"text_column": "post.words"}),
         ("tweets.txt", [{"text": text} for text in TWO], {}),
         ("a.json", "\ufeff" + json.dumps([{"text": text} for text in TWO], indent=2), {}),
+        ("a.csv", 'id, text\n1, "one café here"\n2, two more words\n', {}),
+        ("a.csv", "price,text\n5,no\n10.5,one café here\n100,two more words\n", {"where": "price > 10"}),
+        ("a.json", "\n".join(json.dumps({"text": text}, indent=2) for text in TWO), {}),
+        ("a.json", [[{"text": text}] for text in TWO], {}),
+        ("a.txt", 'cut": "a secret"}\n' + "\n".join(json.dumps({"text": text}) for text in TWO), {}),
         ("a.dat", "x,text\n1,one café here\n2,two more words\n", {"format": "csv"}),
     ],
 )
@@ -85,6 +90,26 @@ def test_stray_quotes_in_a_tsv_file_are_text(file):
         '"so it starts',
         'no end "here" now',
     ]
+
+
+def test_a_short_first_text_is_no_header_and_one_quoted_text_makes_no_quoting(file):
+    content = 'ham\tOk thanks\nham\t"all of it ""quoted"" here"\nspam\the said "hi" to me\n'
+    assert texts(file("a.tsv", content)) == sorted(line.split("\t")[1] for line in content.splitlines())
+
+
+def test_each_file_has_its_own_kind(file, tmp_path):
+    file("a.gz", gzip.compress(b""))
+    file("b.gz", gzip.compress(json.dumps({"text": TWO[0], "bio": "private"}).encode()))
+    file("c.gz", gzip.compress(TWO[1].encode()))
+    assert texts(tmp_path) == TWO
+
+
+def test_a_parquet_column_that_was_renamed_stops_the_run(tmp_path):
+    times = pa.array([1] * 10, pa.timestamp("ns"))
+    pq.write_table(pa.table({"text": TWO * 5, "at": times}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"body": TWO * 5, "at": times}), tmp_path / "b.parquet")
+    with pytest.raises(InputError, match=r"b\.parquet: 10 of 10 .*--text-column"):
+        counted(tmp_path)
 
 
 def test_csv_files_of_one_folder_may_order_their_columns_differently(file, tmp_path):
@@ -209,6 +234,11 @@ def cut(compress):
         ("a.txt.gz", lambda: cut(gzip.compress), r"a\.txt\.gz is cut short"),
         ("a.txt.bz2", lambda: cut(bz2.compress), r"a\.txt\.bz2 is cut short"),
         ("a.parquet", b"PAR1 secret", r"a\.parquet is cut short"),
+        ("a.csv", "id,text\n" + "1,secret, unquoted\n" * 9, r"a\.csv: 9 of 9 .*malformed"),
+        ("a.csv", 'id,text\n1,"a secret\n' + "2,b c\n" * 9, r"a\.csv, line 2: a quote is never closed"),
+        ("a.csv", "id,text\n" + "2,b c\n" * 50_000 + '1,"a secret\n' + "2,b c\n" * 9, "swallows the rows"),
+        ("a.json", '{"text": "a"}{"text": "secret"}', "several JSON objects on one line"),
+        ("a.json", '{"text": {"0": "a", "1": "secret"}}', 'orient="records"'),
         ("a.xlsx", b"PK\x03\x04secret", r"a\.xlsx is a zip"),
         ("_a.txt", "secret", "Rename it"),
         ("a.txt", "", "is empty"),

@@ -27,6 +27,7 @@ def refresh(arguments: argparse.Namespace) -> int:
     """Train a store's next version on what is new, and promote it if it passes the checks."""
     outcome = api.refresh(arguments.inputs, arguments.store, arguments.run_id, **given(arguments, RefreshSettings))
     what = f"Version {outcome['version']} is {outcome['status']}" if outcome["version"] else "Nothing is new"
+    what += ", by an earlier run with this id; nothing was read" * outcome["repeated"]
     show(arguments, outcome, [f"{what}. The current version is {outcome['current']}."])
     notes = list(outcome["reasons"] or ())
     if outcome["waiting"]:

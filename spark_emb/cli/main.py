@@ -1,6 +1,7 @@
 """The `spark-emb` command."""
 
 import argparse
+import logging
 import os
 import signal
 import sys
@@ -36,6 +37,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    logging.disable(logging.ERROR)  # pyspark logs a Java stack trace with some errors that we explain
     try:
         arguments = _parser().parse_args(argv)
         status = arguments.run(arguments) or 0

@@ -73,14 +73,13 @@ class Featurizer:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_index"}
 
-    def _word_vectors(self, tokens: Tokens, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A vector for each word of the batch, then one of zeros; and each token's row in them, or -1."""
-        vectors, found = np.zeros((len(ids) + 1, self.dim), np.float32), ids >= 0
-        vectors[:-1][found] = self._vectors[ids[found]]
-        if self._ngrams:
-            unknown = np.flatnonzero(~found)
-            vectors[unknown], found[unknown] = self._ngrams.compose(tokens.words.take(unknown))
-        return vectors, np.where(found, np.arange(len(ids), dtype=np.int32), -1)[tokens.ids]
+    def _word_vectors(self, tokens: Tokens, ids: np.ndarray) -> tuple[np.ndarray, Any, np.ndarray]:
+        """A matrix, the word id of each of its rows, and each token's row in it or -1."""
+        if not self._ngrams:
+            return self._vectors, slice(None), ids[tokens.ids]
+        vectors, found, unknown = self._vectors[ids], ids >= 0, np.flatnonzero(ids < 0)
+        vectors[unknown], found[unknown] = self._ngrams.compose(tokens.words.take(unknown))
+        return vectors, ids, np.where(found, np.arange(len(ids), dtype=np.int32), -1)[tokens.ids]
 
     def _firsts(self, rows: np.ndarray, tokens: Tokens) -> np.ndarray:
         firsts = np.full((len(tokens), self.length), -1, np.int32)
@@ -90,10 +89,11 @@ class Featurizer:
     def _dense(self, tokens: Tokens, ids: np.ndarray) -> np.ndarray:
         if self.kind == "ids":
             return self._firsts(ids[tokens.ids], tokens) + 1
-        vectors, rows = self._word_vectors(tokens, ids)
+        vectors, words, rows = self._word_vectors(tokens, ids)
         if self.kind != "mean":
-            return vectors[self._firsts(rows, tokens)].reshape(len(tokens), self.width)
-        sums, weights = weighted_sums(vectors, rows, tokens.offsets, None if self._idf is None else self._idf[ids])
+            firsts = self._firsts(rows, tokens).ravel()  # each is a group of one row, so that -1 gives zeros
+            return weighted_sums(vectors, firsts, np.arange(len(firsts) + 1))[0].reshape(len(tokens), self.width)
+        sums, weights = weighted_sums(vectors, rows, tokens.offsets, None if self._idf is None else self._idf[words])
         sums /= np.maximum(weights, 1, dtype=np.float32)[:, None]
         return sums
 

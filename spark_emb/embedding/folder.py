@@ -47,7 +47,10 @@ def read_manifest(folder: Place) -> dict[str, Any]:
     manifest = MODEL.manifest(folder)
     if manifest is None:
         reason = f"it has no readable {MODEL.manifest_name}" if folder.exists() else "it does not exist"
-        raise ModelError(f"{folder} is not a model: {reason}.")
+        advice = " `spark-emb import` converts other tools' files." * folder.exists()
+        if MODEL.manifest(folder / "model"):
+            advice = f" Did you mean {folder / 'model'}?"
+        raise ModelError(f"{folder} is not a model: {reason}.{advice}")
     version = manifest.get("format_version")
     if version != FORMAT_VERSION:
         raise ModelError(

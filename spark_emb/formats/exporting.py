@@ -71,6 +71,8 @@ def export_embedding(embedding: Embedding, name: str, target: Place, overwrite: 
     """Returns how many words had to be respelt."""
     if name not in EXPORT_FORMATS:
         raise SettingError(f"--format must be one of {', '.join(EXPORT_FORMATS)}, not {name!r}.")
+    if target.path.lower().endswith(".zip"):
+        raise SettingError("Export does not write zip archives. End the output in .gz to compress it.")
     words = _safe_words(embedding.words)
     if name == "projector":
         _write_projector(embedding, words, target, overwrite)

@@ -21,7 +21,7 @@ from spark_emb.settings import RefreshSettings
 from spark_emb.spark.failures import explained
 from spark_emb.spark.hadoop import Hadoop
 from spark_emb.spark.increments import Increment, check_publishable, publish, read_increment
-from spark_emb.spark.session import spark_session
+from spark_emb.spark.session import session_is_running, spark_session
 from spark_emb.spark.tally import described
 from spark_emb.spark.train import Training, fitting
 from spark_emb.spark.workspace import workspace
@@ -68,19 +68,26 @@ class _Run:
             self._settings = inherited(self._earlier, self._given)
         check_refreshable(self._settings)
 
-    def _save(self, embedding: Embedding, run_id: str, **facts: Any) -> Entry:
+    def _save(self, embedding: Embedding, pending: Any, run_id: str, **facts: Any) -> Entry:
         name = self._ledger.next_name(run_id)
         entry: Entry = {"version": name, "run_id": run_id, "parent": self._seen.version, "created": time.time()}
         entry |= {"files": {}, "ranges": [], "retried": [], "measures": {}, "reasons": [], **facts}
         self.store.create()
         self.store.claim(name, entry)
-        embedding.info |= {"version": name, "parent": self._seen.version, "refresh": heritable(self._settings)}
+        with self.store.pending(name).writing() as local:
+            local.touch(0o600)
+            pq.write_table(pending, local)
+        embedding.info |= {
+            "version": name,
+            "parent": self._seen.version,
+            "refresh": heritable(self._settings, self._earlier),
+        }
         embedding.save(self.store.version(name))
         return entry
 
     def _copy_in(self, model: Embedding) -> None:
         self._settings = inherited(model, self._given)
-        self.store.advance(self._seen, self._save(model, self._run_id + _BASE)["version"])
+        self.store.advance(self._seen, self._save(model, NO_PENDING, self._run_id + _BASE)["version"])
         self._look()
 
     def _increment(self, inputs: Sequence[Uri], retried: list[Entry]) -> Increment:
@@ -98,6 +105,7 @@ class _Run:
     def _pending(self) -> Any:
         with contextlib.suppress(FileNotFoundError), self.store.pending(str(self._seen.version)).reading() as local:
             return pq.ParquetFile(local).read()
+        self._progress.say("This version's counts of rare words are gone, so they start from zero.")
         return NO_PENDING
 
     def _candidate(self, training: Training, records: Any) -> Candidate:
@@ -121,11 +129,12 @@ class _Run:
                 measures |= checks.measure(self._earlier, candidate.embedding, files)
                 reasons = list(checks.objections(measures, self._ledger, self._earlier, self._settings))
             inputs = {"files": increment.files_read(candidate.tally), "ranges": increment.ranges}
-            verdict = {"retried": [old["version"] for old in retried], "measures": measures, "reasons": reasons}
-            entry = self._save(candidate.embedding, self._run_id, **inputs, **verdict)
-            with self.store.pending(entry["version"]).writing() as local:
-                local.touch(0o600)
-                pq.write_table(candidate.pending, local)
+            verdict = {
+                "retried": [old["version"] for old in retried if old["ranges"]],
+                "measures": measures,
+                "reasons": reasons,
+            }
+            entry = self._save(candidate.embedding, candidate.pending, self._run_id, **inputs, **verdict)
             self._progress.say(described(candidate.tally.summary()))
         if training.checkpoints:
             training.checkpoints.clear()
@@ -155,6 +164,10 @@ class _Run:
         for entry in self._ledger.named(self._settings.drop, "--drop"):
             self.store.drop(entry["version"])
         increment = self._increment(inputs, retried) if inputs else Increment()
+        for entry in retried:
+            tables = {span[0] for span in entry["ranges"]} & {span[0] for span in increment.ranges}
+            if not tables and not entry["files"].keys() & increment.files.keys():
+                raise SettingError(f"--retry {entry['run_id']}: what that run read is not among the inputs.")
         if increment.frames and (made := self._train(increment, retried)):
             return made
         if self._earlier is None:
@@ -162,17 +175,18 @@ class _Run:
         rejected = [entry for entry in attempts if entry["reasons"]]
         return next(iter(rejected[-1:] + self._ledger.attempts(self._run_id + _BASE)), None)
 
-    def execute(self, inputs: Sequence[Uri]) -> dict[str, Any]:
+    def execute(self, inputs: Sequence[Uri], session_lasts: bool) -> dict[str, Any]:
         table = self._settings.publish_table
         if table:
-            check_publishable(self._spark, table)
+            check_publishable(self._spark, table, session_lasts)
         entry = self._entry(inputs)
+        repeated = entry in self._ledger.entries.values()
         status = self._decide(entry) if entry else UNCHANGED
         self._look()
         if table and self._seen.version and status in (PROMOTED, UNCHANGED):
             model = self.store.version(self._seen.version)
             publish(self._spark, model, self._seen.version, table, self._settings.publish_format)
-        outcome: dict[str, Any] = {"status": status, "current": self._seen.version}
+        outcome: dict[str, Any] = {"status": status, "repeated": repeated, "current": self._seen.version}
         outcome |= {key: entry[key] if entry else None for key in ("version", "reasons", "measures")}
         if status == OUTDATED:
             outcome["reasons"] = ["Another run moved the pointer first. Run this one again."]
@@ -182,6 +196,7 @@ class _Run:
 def refresh(inputs: Sequence[Uri], store: Uri, run_id: str, given: dict[str, Any]) -> dict[str, Any]:
     """Returns the outcome, which is also written into the store, as is a failure."""
     run_name(run_id)
+    session_lasts = session_is_running()
     with spark_session(RefreshSettings(**given)) as spark:
         run = _Run(spark, store, run_id, given)
 
@@ -194,7 +209,7 @@ def refresh(inputs: Sequence[Uri], store: Uri, run_id: str, given: dict[str, Any
         try:
             with explained():
                 run.open()
-                return record(run.execute(inputs))
+                return record(run.execute(inputs, session_lasts))
         except Exception as error:
             with contextlib.suppress(Exception):  # the store itself may be what failed
                 record({"status": FAILED, "reasons": [str(error)]})

@@ -9,7 +9,7 @@ from py4j.protocol import Py4JError
 from pyspark.errors import AnalysisException, PySparkException
 
 from spark_emb import errors
-from spark_emb.storage import without_secrets
+from spark_emb.storage import without_passwords, without_secrets
 
 _OURS = re.compile(r"^spark_emb\.errors\.(\w+): (.*)$", re.MULTILINE)
 _FILE = re.compile(r"(?:while reading|footer for|read footer for) file:? ?(?:\S*path=)?(\w+:/\S+?)[.;]?(?:\s|$)")
@@ -30,20 +30,24 @@ def unreadable(file: str, cause: str) -> errors.InputError:
 
 def cause_of(error: Exception) -> str:
     causes = _CAUSE.findall(str(error))
-    return str(causes[-1] if causes else str(error).strip().partition("\n")[0])[:300]
+    return without_passwords(causes[-1] if causes else str(error).strip().partition("\n")[0])[:300]
 
 
 def _explain(error: Exception) -> errors.SparkEmbError:
-    text = str(error)
+    text = without_passwords(str(error))
     if ours := _OURS.search(text):
         raised: errors.SparkEmbError = getattr(errors, ours[1])(ours[2])
         return raised
     if "OutOfMemoryError" in text:
         return errors.TrainingError(_MEMORY)
+    if "native zStandard library not available" in text:
+        return errors.InputError("This Spark cannot read zstd. Use Spark 4.1 or later, or compress with gzip or bzip2.")
     if file := _FILE.search(text):
         return unreadable(file_name(file[1]), cause_of(error))
     if isinstance(error, AnalysisException):
-        return errors.InputError(text.strip().partition("\n")[0])
+        return errors.InputError(re.sub(r"(, )?`_spark_emb_\w+`", "", text.strip().partition("\n")[0]))
+    if "Relative path in absolute URI" in text:
+        return errors.InputError(f"Spark cannot open a file with a colon in its name. Rename it. {cause_of(error)}")
     if "No module named" in text:
         advice = "Install spark-emb on the executors, or ship the environment with --archives."
         return errors.TrainingError(f"{cause_of(error)}. {advice}")

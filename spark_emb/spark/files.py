@@ -1,6 +1,5 @@
 """List the input files, and tell their kind from their names and first bytes."""
 
-import json
 import os
 import re
 import urllib.parse
@@ -20,6 +19,7 @@ HEAD_BYTES = 1 << 18
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _KINDS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".orc": "orc"}
 _KINDS |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
+_JSON_LINE = re.compile(rb'(\xef\xbb\xbf)?(.*\n)?\s*\{\s*"[^"\n]*"\s*:')  # the first line may be cut
 _UNREADABLE = {
     b"PK\x03\x04": "a zip archive or a spreadsheet. Unpack it, or save it as CSV",
     b"\xfd7zXZ": "compressed with xz, which Spark cannot read. Use gzip or bzip2",
@@ -104,13 +104,6 @@ def head(hadoop: Hadoop, file: InputFile) -> bytes:
         raise unreadable(str(file), str(error)) from error
 
 
-def _starts_with_json(text: str) -> bool:
-    try:
-        return isinstance(json.loads(text.lstrip().partition("\n")[0]), dict)
-    except (ValueError, RecursionError):
-        return False
-
-
 def decoded(file: InputFile, first_bytes: bytes, encoding: str) -> str:
     for magic, what in _UNREADABLE.items():
         if first_bytes.startswith(magic):
@@ -125,7 +118,7 @@ def kind_of(file: InputFile, first_bytes: bytes) -> str:
         return _KINDS[file.suffix]
     if first_bytes.startswith((b"PAR1\x15", b"ORC")) and b"\0" in first_bytes:
         return "orc" if first_bytes.startswith(b"ORC") else "parquet"
-    return "json" if _starts_with_json(first_bytes.decode("utf-8-sig", errors="replace")) else "text"
+    return "json" if _JSON_LINE.match(first_bytes) else "text"
 
 
 def load(reader: DataFrameReader, files: Sequence[InputFile]) -> DataFrame:

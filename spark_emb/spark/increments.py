@@ -17,7 +17,7 @@ from spark_emb.spark.records import column
 from spark_emb.spark.sources import TABLE_FORMATS, for_training, open_table, read_files
 from spark_emb.spark.tables import read_table
 from spark_emb.spark.tally import Tally
-from spark_emb.storage import Place, Uri, without_secrets
+from spark_emb.storage import Place, Uri
 
 _PUBLISHED_COLUMNS = ["id", "word", "count", "vector", "version"]
 
@@ -68,6 +68,14 @@ def _new_rows(table: DataFrame, name: str, old: Sequence[list[str]], settings: R
     return Increment([rows.where(within(spans))] if spans else [], {}, spans)
 
 
+def _full_name(spark: SparkSession, name: Uri, kind: str) -> str:
+    """One spelling for each table, or its rows would be new under another."""
+    if kind != "table":
+        return file_name(Hadoop(spark).qualified(name)[1].toUri().toString())
+    table = spark.catalog.getTable(str(name))
+    return ".".join(filter(None, [table.catalog, *(table.namespace or ()), table.name])).lower()
+
+
 def read_increment(
     spark: SparkSession,
     inputs: Sequence[Uri],
@@ -77,7 +85,7 @@ def read_increment(
 ) -> Increment:
     listed: list[InputFile] = []
     if settings.format in TABLE_FORMATS:
-        tables = {without_secrets(name): open_table(spark, name, settings.format) for name in inputs}
+        tables = {_full_name(spark, name, settings.format): open_table(spark, name, settings.format) for name in inputs}
     else:
         listed = list_files(Hadoop(spark), inputs)
         tables = {str(file): open_table(spark, file.uri, file.table_format) for file in listed if file.table_format}
@@ -90,7 +98,13 @@ def read_increment(
     return increment
 
 
-def check_publishable(spark: SparkSession, table: str) -> None:
+def check_publishable(spark: SparkSession, table: str, session_lasts: bool = True) -> None:
+    own_catalog = spark.conf.get(f"spark.sql.catalog.{table.partition('.')[0]}", None)
+    if not session_lasts and not own_catalog and spark.conf.get("spark.sql.catalogImplementation") == "in-memory":
+        raise SettingError(
+            f"This session's catalog is in memory, so the table {table} would end with the job. "
+            "Name a table of another catalog, or pass --conf spark.sql.catalogImplementation=hive."
+        )
     if spark.catalog.tableExists(table) and spark.table(table).columns != _PUBLISHED_COLUMNS:
         raise ModelError(f"The table {table} exists and was not published by spark-emb. Choose another name.")
 

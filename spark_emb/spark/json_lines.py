@@ -24,19 +24,34 @@ _HALF_A_PAIR = r"(?i)\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]"
 _DEEPEST_PATH = 8
 
 
-def _is_one_document(text: str) -> bool:
-    """An array, or an indented object, where JSON Lines would have a record to a line."""
-    return bool(re.match(r"\s*(\[|\{\s*\n)", text))
+def is_document(text: str) -> bool:
+    """Indented JSON, where JSON Lines would have whole values on each line."""
+    first_line, ended, _ = text.lstrip().partition("\n")
+    return bool(ended and re.fullmatch(r"\{\s*|\[(.*[^]\s])?\s*", first_line))
 
 
-def _sample(text: str) -> list[dict[str, Any]]:
-    decoder, records, position = json.JSONDecoder(), [], 0
-    opening = re.compile(r"\{" if _is_one_document(text) else r"(?:^|[\r\n])[ \t]*\{")
-    while found := opening.search(text, position):
+def _objects(text: str, opening: str) -> Iterator[tuple[dict[str, Any], int]]:
+    decoder, pattern, position = json.JSONDecoder(), re.compile(opening), 0
+    while found := pattern.search(text, position):
         position = found.end()
         with contextlib.suppress(ValueError, RecursionError):
             record, position = decoder.raw_decode(text, position - 1)
-            records.append(record)
+            yield record, position
+
+
+def _sample(file: InputFile, text: str) -> list[dict[str, Any]]:
+    """The first records; or, in an array or a page that the sample cuts off, the first objects inside."""
+    found = [] if is_document(text) else list(_objects(text, r"(?:^|[\r\n])[ \t]*\{"))
+    if any(re.match(r"[ \t,]*\{", text[end : end + 9]) for _, end in found):
+        raise InputError(f"{file} has several JSON objects on one line. Put each on its own, as `jq -c .` does.")
+    records = [record for record, _ in found or _objects(text, r"\{")]
+    by_column = len(records) == 1 and (
+        "columns" in records[0] or any("0" in v for v in records[0].values() if isinstance(v, dict))
+    )
+    if not records or by_column:
+        raise InputError(
+            f'{file} does not hold a JSON object for each record. From pandas, write it with orient="records".'
+        )
     return records
 
 
@@ -108,7 +123,7 @@ def read_json(
     spark: SparkSession, files: Sequence[InputFile], first_text: str, settings: JobSettings, wanted: Sequence[str]
 ) -> DataFrame:
     """`wanted` names further columns, which the result has if the first records do."""
-    records, whole = _sample(first_text), _is_one_document(first_text)
+    records, whole = _sample(files[0], first_text), is_document(first_text)
     if whole and settings.encoding != "utf-8":
         raise InputError(f"{files[0]} is one JSON document, which must be UTF-8. Convert it, or use JSON Lines.")
     values = _values_by_path(records)
@@ -120,7 +135,7 @@ def read_json(
         "text" if of_tweets else choose_text_column(str(files[0]), list(values), settings.text_column, lambda: values)
     )
     fields = copy.deepcopy(tweets.TWEET) if of_tweets else {}
-    exposed = [path, *(name for name in wanted if find_column(name, list(values)))]
+    exposed = [path, *(name for name in wanted if find_column(name, [*values, *(p.split(".")[0] for p in values)]))]
     on_fields = []
     for condition, named in _conjuncts(spark, settings.where):
         in_records = [name for name in named if not find_column(name, partition_columns)]
@@ -134,10 +149,11 @@ def read_json(
 
     # Parsing as an array takes an object too, and `explode` keeps Spark from parsing a line once for each use.
     line_schema = _schema([fields | tweets.ENVELOPE if of_tweets else fields])
-    unmarked = sql.regexp_replace(_LINE, "^\ufeff", "") if whole else sql.col(_LINE)
-    frame = lines.select("*", *origin()).select(
-        "*", sql.explode_outer(sql.from_json(unmarked, line_schema)).alias(_PARSED)
-    )
+    lines = lines.select("*", *origin())
+    if whole:  # indented values may follow one another, as jq prints them
+        documents = sql.split(sql.regexp_replace(_LINE, "^\ufeff", ""), r"(?<=\n[}\]])\s*\n(?=[{\[])")
+        lines = lines.withColumn(_LINE, sql.explode(documents))
+    frame = lines.select("*", sql.explode_outer(sql.from_json(_LINE, line_schema)).alias(_PARSED))
     parsed, record = sql.col(_PARSED), sql.col(_RECORD)
     if of_tweets:
         page = sql.when(parsed["text"].isNull(), sql.from_json(parsed["data"], _schema([fields])))

@@ -16,6 +16,8 @@ from spark_emb.spark.records import FILE, NOTE, TEXT
 from spark_emb.spark.tally import Tally
 from spark_emb.text.tokenizer import Tokenizer
 
+_RESULT = "result"
+
 
 class Mapper(Protocol):
     @property
@@ -66,6 +68,9 @@ def with_column(
     recast: tuple[DataType, Callable[[pa.Array], pa.Array]] | None = None,
 ) -> DataFrame:
     """Replaces the columns TEXT, NOTE and FILE. Only `tallies` needs the last two."""
+    original = [column for column in records.columns if column not in (TEXT, NOTE, FILE)]
+    # mapInArrow stumbles on names with dots, and on two columns of one name.
+    records = records.toDF(*(c if c in (TEXT, NOTE, FILE) else f"_{i}" for i, c in enumerate(records.columns)))
     kept = [field for field in records.schema.fields if field.name not in (TEXT, NOTE, FILE)]
     spark_type, convert = recast or (from_arrow_type(mapper.type), lambda column: column)
     # The result is lazy, so Spark's cleaner releases this broadcast along with the DataFrame.
@@ -81,8 +86,8 @@ def with_column(
                 if accumulator:
                     tally.note(rows[FILE], rows[NOTE], part.lengths, part.damaged)
                     tally.unknown_tokens += part.unknown
-                yield pa.record_batch([*map(rows.column, names), convert(part.column)], [*names, name])
+                yield pa.record_batch([*map(rows.column, names), convert(part.column)], [*names, _RESULT])
         if accumulator and (task := TaskContext.get()):
             accumulator.add({task.partitionId(): tally})
 
-    return records.mapInArrow(add, StructType([*kept, StructField(name, spark_type)]))
+    return records.mapInArrow(add, StructType([*kept, StructField(_RESULT, spark_type)])).toDF(*original, name)

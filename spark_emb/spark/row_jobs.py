@@ -46,7 +46,7 @@ def _chosen(frame: DataFrame, names: Sequence[str]) -> list[Any]:
     visible = [name for name in frame.columns if not name.startswith("_spark_emb")]
     for name in names:
         if not find_column(name, visible) and not find_column(name.partition(".")[0], visible):
-            raise InputError(f'The input has no column "{name}". Its columns include {listed(visible)}.')
+            raise InputError(f'An input has no column "{name}". Its columns include {listed(visible)}.')
     return [column(name, frame.columns).alias(name) for name in names]
 
 
@@ -57,7 +57,7 @@ def _rows(spark: SparkSession, source: Inputs | DataFrame, settings: RowSettings
         frames = [read_table(source, "The DataFrame", settings)]
     else:
         frames = read_inputs(spark, source, settings, [*ids, *settings.keep])
-    id_name = settings.id_column or next((n for n in ids if all(find_column(n, f.columns) for f in frames)), None)
+    id_name = settings.id_column or next((n for n in ids if any(find_column(n, f.columns) for f in frames)), None)
     names = list(dict.fromkeys([id_name, *settings.keep] if id_name else settings.keep))
     frames = [frame.select(*_chosen(frame, names), TEXT, NOTE, FILE, SPLIT) for frame in frames]
     if id_name:
@@ -67,6 +67,8 @@ def _rows(spark: SparkSession, source: Inputs | DataFrame, settings: RowSettings
 
 def _reported(tally: Tally, settings: RowSettings, vocabulary: bool) -> dict[str, Any]:
     tally.check(settings.max_bad_share, settings.encoding)
+    if not tally.tokens:
+        raise InputError(f"The input has no words. {described(tally.summary())}")
     report = {"records": tally.summary(), "tokens": tally.tokens}
     progress = Progress(settings.quiet)
     progress.say(described(tally.summary()))
@@ -128,7 +130,7 @@ def embed(source: Any, output: Uri | None, make: MakeMapper, settings: RowSettin
         )
     if not isinstance(source, DataFrame):
         raise SettingError(
-            "Give an output for files, or a DataFrame. For a list of texts, call embedding.embed(texts)."
+            "Give an output for files, or a Spark DataFrame. For a list of texts, call embedding.embed(texts)."
         )
     frame = source.where(settings.where) if settings.where else source
     return add_column(frame, make(Hadoop(frame.sparkSession).locate)[0], "features", settings.text_column)

@@ -22,6 +22,7 @@ from spark_emb.spark.java import java_home
 _SQL_SETTINGS = {
     "spark.sql.legacy.javaCharsets": "true",  # Spark 4 would otherwise refuse cp1252
     "spark.sql.csv.parser.columnPruning.enabled": "false",  # or a row with too many fields goes unnoticed
+    "spark.sql.legacy.parquet.nanosAsLong": "true",  # or a timestamp from pandas makes a file unreadable
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
 }
@@ -38,8 +39,8 @@ def _embedded_conf(settings: JobSettings) -> dict[str, str]:
             # Weights never enter this heap, only text on its way to Python.
             "spark.driver.memory": f"{max(1024, min(usable_memory() // 4 >> 20, 1024 * usable_cores()))}m",
             "spark.sql.shuffle.partitions": str(8 * usable_cores()),
-            "spark.sql.catalogImplementation": "in-memory",
             "spark.python.daemon.module": "spark_emb.spark.daemon",
+            "spark.python.unix.domain.socket.enabled": "true",  # from Spark 4.1; TCP adds 60 ms to each task
         }
     return conf | settings.conf
 
@@ -85,8 +86,12 @@ def start_embedded(settings: JobSettings) -> SparkSession:
         return SparkSession(SparkContext(conf=SparkConf().setAll(list(conf.items()))))
 
 
+def session_is_running() -> bool:
+    return SparkContext._active_spark_context is not None
+
+
 def _given_session(settings: JobSettings) -> SparkSession | None:
-    if SparkContext._active_spark_context is not None:
+    if session_is_running():
         if settings.master or settings.conf:
             raise SettingError("A Spark session is running, so master and conf cannot apply. Set them on the session.")
         return SparkSession.builder.getOrCreate()

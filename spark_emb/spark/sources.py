@@ -3,7 +3,9 @@
 import functools
 import glob
 import os
+import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import pyarrow as pa
@@ -13,10 +15,11 @@ from pyspark.sql import functions as sql
 from spark_emb.errors import InputError, SettingError
 from spark_emb.settings import JobSettings
 from spark_emb.spark import tweets
-from spark_emb.spark.delimited import read_delimited, read_text, sniff
+from spark_emb.spark.delimited import read_delimited, read_text
+from spark_emb.spark.dialects import Dialect, sniff
 from spark_emb.spark.files import InputFile, decoded, head, kind_of, list_files, load
 from spark_emb.spark.hadoop import Hadoop
-from spark_emb.spark.json_lines import read_json
+from spark_emb.spark.json_lines import is_document, read_json
 from spark_emb.spark.records import FILE, NOTE, TEXT
 from spark_emb.spark.tables import read_table
 from spark_emb.spark.tally import REPAIRED
@@ -24,6 +27,10 @@ from spark_emb.storage import Uri, without_secrets
 from spark_emb.text.tokenizer import as_batch, is_token_arrays
 
 TABLE_FORMATS = ("table", "delta", "iceberg")
+_COLUMNAR = ("parquet", "orc")
+_JSON_DOCUMENT = "json document"
+_FILES_SAMPLED = 200
+_FILE_LIKE = re.compile(r".*/[^/]*\.(txt|csv|tsv|jsonl?|gz|bz2|parquet|orc)")
 
 
 class Inputs(list[Uri]):
@@ -41,29 +48,58 @@ def open_table(spark: SparkSession, name: Uri, kind: str) -> DataFrame:
     return spark.table(os.fspath(name)) if kind == "table" else spark.read.format(kind).load(os.fspath(name))
 
 
+def _shape(file: InputFile, first_bytes: bytes, settings: JobSettings) -> str | Dialect:
+    kind = settings.format or kind_of(file, first_bytes)
+    if kind in _COLUMNAR:
+        return kind
+    text = decoded(file, first_bytes, settings.encoding)
+    if kind == "json":
+        return _JSON_DOCUMENT if is_document(text) else kind
+    return kind if kind == "text" else sniff(file, text, kind, settings)
+
+
+def _by_shape(hadoop: Hadoop, files: list[InputFile], settings: JobSettings) -> dict[str | Dialect, list[InputFile]]:
+    """Looks into each file, unless an even sample of very many are alike and have no columns of their own."""
+
+    def shape_of(file: InputFile) -> str | Dialect | None:
+        try:
+            first_bytes = head(hadoop, file)
+        except InputError:
+            if not settings.where:
+                raise
+            return None  # Spark reports the damage, unless --where passes over the file
+        return _shape(file, first_bytes, settings) if first_bytes.strip() else None
+
+    if settings.format in _COLUMNAR or (not settings.format and files[0].suffix[1:] in _COLUMNAR):
+        return {settings.format or files[0].suffix[1:]: files}
+    with ThreadPoolExecutor(8) as pool:
+        sample = files[:: -(-len(files) // _FILES_SAMPLED)]
+        shapes = dict(zip(sample, pool.map(shape_of, sample), strict=True))
+        if len(set(shapes.values())) > 1 or not isinstance(shapes[files[0]], str):
+            rest = [file for file in files if file not in shapes]
+            shapes |= zip(rest, pool.map(shape_of, rest), strict=True)
+    usual = next(filter(None, shapes.values()), "text")
+    return _grouped(sorted(files, key=lambda file: not shapes.get(file)), lambda file: shapes.get(file) or usual)
+
+
 def _read_alike(
     spark: SparkSession, files: list[InputFile], settings: JobSettings, wanted: Sequence[str]
 ) -> Iterator[DataFrame]:
-    """Files of one suffix are taken to be of one kind, but each CSV file may have its own columns."""
-    hadoop, first = Hadoop(spark), files[0]
-    if first.table_format:
-        yield from (read_table(open_table(spark, f.uri, first.table_format), str(f), settings) for f in files)
+    hadoop = Hadoop(spark)
+    if table_format := files[0].table_format:
+        yield from (read_table(open_table(spark, file.uri, table_format), str(file), settings) for file in files)
         return
-
-    def first_text(file: InputFile) -> str:
-        return decoded(file, head(hadoop, file), settings.encoding)
-
-    kind = settings.format or kind_of(first, head(hadoop, first))
-    if kind in ("parquet", "orc"):
-        yield read_table(load(spark.read.format(kind), files), str(first), settings, of_files=True)
-    elif kind == "json":
-        yield read_json(spark, files, first_text(first), settings, wanted)
-    elif kind == "text":
-        first_text(first)
-        yield read_text(spark, files, settings)
-    else:
-        for dialect, alike in _grouped(files, lambda file: sniff(file, first_text(file), kind, settings)).items():
-            yield read_delimited(spark, alike, dialect, settings)
+    for shape, alike in _by_shape(hadoop, files, settings).items():
+        if isinstance(shape, Dialect):
+            yield read_delimited(spark, alike, shape, settings)
+        elif shape in _COLUMNAR:
+            yield read_table(load(spark.read.format(shape), alike), str(alike[0]), settings, of_files=True)
+        elif shape == "text":
+            yield read_text(spark, alike, settings)
+        else:
+            yield read_json(
+                spark, alike, decoded(alike[0], head(hadoop, alike[0]), settings.encoding), settings, wanted
+            )
 
 
 def read_files(
@@ -107,11 +143,11 @@ def holds_token_arrays(records: DataFrame | pa.Array) -> bool:
 
 
 def _are_paths(items: list[Any]) -> bool:
-    """Strings are documents if they hold spaces, unless the first is a file that exists."""
+    """Strings are documents if they hold spaces, unless the first exists or looks like folder/name.suffix."""
     if not all(isinstance(item, str | os.PathLike) for item in items):
         return False
     first = os.fspath(items[0])
-    exists = first.isprintable() and (os.path.exists(first) or glob.glob(first))
+    exists = first.isprintable() and (os.path.exists(first) or glob.glob(first) or _FILE_LIKE.fullmatch(first))
     return bool(exists) or not any(isinstance(item, str) and " " in item for item in items)
 
 

@@ -9,7 +9,8 @@ from pyspark.sql.types import ArrayType, BinaryType, DataType, IntegralType, Str
 
 from spark_emb.errors import InputError
 from spark_emb.settings import JobSettings
-from spark_emb.spark.records import FILE, NOTE, SPLIT, TEXT, choose_text_column, column, no_note, origin
+from spark_emb.spark.records import FILE, NOTE, SPLIT, TEXT, choose_text_column, column, origin
+from spark_emb.spark.tally import NULL
 
 _SAMPLE_ROWS = 100
 
@@ -48,5 +49,7 @@ def text_of(frame: DataFrame, source: str, wanted: str | None) -> Column:
 def read_table(frame: DataFrame, source: str, settings: JobSettings, of_files: bool = False) -> DataFrame:
     if settings.where:
         frame = frame.where(settings.where)
+    text = text_of(frame, source, settings.text_column)
+    note = sql.when(text.isNull(), NULL)
     place = origin() if of_files else [sql.lit(source).alias(FILE), sql.lit(0).cast("long").alias(SPLIT)]
-    return frame.select("*", text_of(frame, source, settings.text_column).alias(TEXT), no_note().alias(NOTE), *place)
+    return frame.select("*", text.alias(TEXT), note.alias(NOTE), *place)

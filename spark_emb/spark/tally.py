@@ -11,12 +11,14 @@ from spark_emb.errors import InputError
 from spark_emb.spark.failures import file_name
 
 USED, EMPTY, REPAIRED = "used", "empty", "repaired"
-MALFORMED, NO_TEXT = "malformed", "no text field"
+MALFORMED, NO_TEXT, NULL, UNCLOSED = "malformed", "no text field", "null", "unclosed quote"
 _FEW = 5  # bad records that even a small file may have, if they are under a quarter of it
 _FAULTS = {
     REPAIRED: "are not valid {encoding} text. Pass --encoding with the file's own, such as cp1252 or utf-16",
-    MALFORMED: "are malformed. If the file is of another kind, pass --format",
+    MALFORMED: "are malformed: broken JSON, or more fields than columns. If the file is of another kind, pass --format",
     NO_TEXT: "have no text field. If the field has another name there, pass --text-column",
+    NULL: "have a null text. If the column has another name there, pass --text-column",
+    UNCLOSED: "open a quote that swallows the rows after it. Mend the file, or pass --format text",
 }
 
 
@@ -59,7 +61,8 @@ class Tally:
         for file, total in sorted(records.items()):
             for fault, advice in _FAULTS.items():
                 bad = self.repaired[file] if fault == REPAIRED else self.outcomes[file, fault]
-                if bad > max(max_bad_share * total, min(_FEW, total // 4), 1):
+                allowed = max(max_bad_share * total, min(_FEW, total // 4), 1)
+                if max_bad_share < 1 and bad > {NULL: max(total - 1, _FEW), UNCLOSED: 0}.get(fault, allowed):
                     raise InputError(
                         f"{file_name(file)}: {bad:,} of {total:,} records {advice.format(encoding=encoding.upper())}. "
                         "To go on regardless, raise --max-bad-share."
@@ -67,7 +70,7 @@ class Tally:
 
     @property
     def documents(self) -> int:
-        return sum(count for (_, outcome), count in self.outcomes.items() if outcome in (USED, EMPTY))
+        return sum(count for (_, outcome), count in self.outcomes.items() if outcome in (USED, EMPTY, NULL))
 
     def summary(self) -> dict[str, Any]:
         totals: Counter[str] = Counter()

@@ -101,6 +101,12 @@ def _refill(slots: np.ndarray, hashes: np.ndarray) -> None:
         slots[slot, 0], slots[slot, 1] = hashes[word], word
 
 
+def _grown(array: np.ndarray, size: int) -> np.ndarray:
+    grown = np.empty(size, array.dtype)
+    grown[: len(array)] = array
+    return grown
+
+
 def _read_only(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
@@ -130,9 +136,15 @@ class WordIndex:
         return self._hashes[: self._size].view(np.uint64)
 
     def _reserve(self, capacity: int) -> None:
-        self._offsets, self._hashes = np.resize(self._offsets, capacity + 1), np.resize(self._hashes, capacity)
+        self._offsets, self._hashes = _grown(self._offsets, capacity + 1), _grown(self._hashes, capacity)
         self._slots = np.full((2 * capacity, 2), _EMPTY, np.int64)
         _refill(self._slots, self._hashes[: self._size])
+
+    def expect(self, words: int) -> None:
+        """Make room at once, which is cheaper than doubling many times."""
+        if words > len(self._hashes):
+            self._reserve(1 << (words - 1).bit_length())
+            self._stored = _grown(self._stored, max(len(self._stored), 12 * words))
 
     def ids_of_spans(self, data: np.ndarray, starts: np.ndarray, stops: np.ndarray, add: bool = True) -> np.ndarray:
         ids, done = np.empty(len(starts), np.int32), 0
@@ -146,7 +158,7 @@ class WordIndex:
             if self._size == len(self._hashes):
                 self._reserve(2 * self._size)
             else:
-                self._stored = np.resize(self._stored, 2 * len(self._stored))
+                self._stored = _grown(self._stored, 2 * len(self._stored))
 
     def add(self, words: pa.Array) -> np.ndarray:
         data, offsets = buffers(words)

@@ -13,6 +13,7 @@ from spark_emb.text.tokenizer import is_token_arrays
 from spark_emb.text.tokens import Tokens
 
 MAX_TOKEN_BYTES = 1024
+_USUAL_WORDS = 1 << 15
 
 
 class Splitter:
@@ -27,6 +28,7 @@ class Splitter:
 
     def _add_texts(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         folded = fold(texts, self._tokenizer, TAIL)
+        self.index.expect(min(len(folded.data) // 32, _USUAL_WORDS))
         starts, stops = np.empty((2, len(folded.data)), np.int64)
         ends = np.zeros(len(texts) + 1, np.int64)
         scan = scan_tweets if self._tokenizer == "tweet" else split_at_spaces

@@ -26,6 +26,8 @@ def as_batch(documents: Any) -> pa.Array:
     """Texts or token lists, from any Python or Arrow sequence."""
     if isinstance(documents, str):
         raise InputError("Pass a list of texts, not one text: [text].")
+    if hasattr(documents, "columns"):
+        raise InputError('Pass one column of the table, such as frame["text"].')
     if isinstance(documents, pa.ChunkedArray):
         documents = documents.combine_chunks()
     if not isinstance(documents, pa.Array):

@@ -57,8 +57,8 @@ def test_the_dag_retries_a_crash_but_not_a_rejection_and_announces_only_promotio
     results = json.loads(done.stdout.rpartition("RESULTS")[2].splitlines()[0])
     assert list(results.values()) == [
         {"state": "success", "tries": 2, "announced": []},
-        {"state": "success", "tries": 1, "announced": ["2024-01-02"]},
-        {"state": "failed", "tries": 1, "announced": ["2024-01-02"]},
-        {"state": "success", "tries": 1, "announced": ["2024-01-02", "2024-01-04"]},
+        {"state": "success", "tries": 1, "announced": ["20240102T000000"]},
+        {"state": "failed", "tries": 1, "announced": ["20240102T000000"]},
+        {"state": "success", "tries": 1, "announced": ["20240102T000000", "20240104T000000"]},
     ], done.stdout[-5000:]
-    assert spark_emb.load(store).info["parent"] == "2024-01-02"
+    assert spark_emb.load(store).info["parent"] == "20240102T000000"
