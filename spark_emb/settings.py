@@ -53,7 +53,7 @@ def _checked(name: str, value: Any, declared: Declaration) -> Any:
     types, description = accepted[declared.kind]
     if not isinstance(value, types) or (isinstance(value, bool) and declared.kind is not bool):
         raise SettingError(f"{flag(name)} must be {description}, not {value!r}.")
-    value = declared.kind(value)
+    value = str(value).lower() if declared.choices else declared.kind(value)
     if declared.within and not declared.within[0] <= value <= declared.within[1]:
         raise SettingError(f"{flag(name)} must be from {declared.within[0]:,} to {declared.within[1]:,}, not {value}.")
     if declared.choices and value not in declared.choices:

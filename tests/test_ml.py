@@ -38,7 +38,7 @@ def test_an_mllib_program_needs_only_its_import_changed(library, labelled, tmp_p
     assert first.mean.toArray() == pytest.approx(np.mean([vectors[word] for word in first.words], axis=0), abs=1e-5)
     assert model.findSynonyms("red", 2).dtypes == [("word", "string"), ("similarity", "double")]
     assert {word for word, _ in model.findSynonymsArray("red", 3)} < set(planted.TOPICS["colour"])
-    assert model.findSynonymsArray(vectors["red"], 1)[0][0] == "red"
+    assert model.findSynonyms(vectors["red"], 1).first().word == "red"
     if library is pyspark.ml.feature:
         model.save(str(tmp_path / "mllib"))
         imported = spark_emb.import_vectors(tmp_path / "mllib")

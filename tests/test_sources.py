@@ -73,6 +73,9 @@ def file(tmp_path):
         ("a.json", "\n".join(json.dumps({"text": text}, indent=2) for text in TWO), {}),
         ("a.json", [[{"text": text}] for text in TWO], {}),
         ("a.txt", 'cut": "a secret"}\n' + "\n".join(json.dumps({"text": text}) for text in TWO), {}),
+        ("a.csv", 'id,text\n1,"one café here"\r\n2,two more words\r\n', {}),
+        ("a.csv", 'id,text\r\n1,one café here\n2,"two more words"\r\n', {}),
+        ("a.tsv", "id\ttext\r\n1\tone café here\r2\ttwo more words\n", {}),
         ("a.dat", "x,text\n1,one café here\n2,two more words\n", {"format": "csv"}),
     ],
 )

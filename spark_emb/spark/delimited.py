@@ -25,7 +25,14 @@ def _load(spark: SparkSession, files: Sequence[InputFile], dialect: Dialect, enc
     reader = spark.read.format("csv").schema(schema).option("ignoreLeadingWhiteSpace", dialect.spaced)
     options = {"sep": dialect.separator, "quote": '"' * dialect.quoted, "escape": '"', "encoding": java_encoding}
     # Only a reader of whole files can follow quotes over line ends, or find line ends in UTF-16.
-    return load(reader.options(multiLine=dialect.quoted or encoding.startswith(("utf-16", "utf-32")), **options), files)
+    if not dialect.quoted and not encoding.startswith(("utf-16", "utf-32")):
+        return load(reader.options(**options), files)
+    # Left to itself, that reader would go by the first line's end, and run other lines together.
+    frame = load(reader.options(multiLine=True, lineSep=dialect.line_end, **options), files)
+    last = column(dialect.columns[-1], dialect.columns)
+    return frame.withColumn(
+        dialect.columns[-1], sql.when(last.endswith("\r"), sql.regexp_replace(last, r"\r\z", "")).otherwise(last)
+    )
 
 
 def _filtered(frame: DataFrame, condition: str, dialect: Dialect) -> DataFrame:

@@ -30,6 +30,7 @@ class Dialect:
     headings: tuple[str, ...] = ()  # the title and header rows, each with its cells run together
     spaced: bool = False  # a space follows each separator
     numeric: tuple[str, ...] = ()
+    line_end: str = "\n"
 
 
 def _is_cut(text: str) -> bool:
@@ -105,7 +106,9 @@ def _header_row(rows: Rows, width: int, settings: JobSettings) -> int | None:
     return full[0] if settings.header == "yes" or (unlike and all(_is_label(*pair) for pair in columns)) else None
 
 
-def _check_quotes_close(file: InputFile, text: str, separator: str) -> None:
+def _check_rows_end(file: InputFile, text: str, separator: str) -> None:
+    if "\n" in text and re.search(r"\r[^\r\n]", re.sub(r'"[^"]*("|\Z)', "_", text)):
+        raise InputError(f"{file} ends some lines with CR alone and others with LF. Save it again with one kind.")
     start = rf"(?<![^{re.escape(separator[0])}\r\n]) ?"
     for cell in re.finditer(start + r'"(?:[^"]++|"")*+("|\Z)', text):
         if not cell[1] and not _is_cut(text):
@@ -118,7 +121,7 @@ def sniff(file: InputFile, text: str, kind: str, settings: JobSettings) -> Diale
     separator = _separator(text, expected)
     quoted = _is_quoted(text, expected if separator == NO_SEPARATOR else separator)
     if quoted:
-        _check_quotes_close(file, text, separator)
+        _check_rows_end(file, text, separator)
     opening = [*_parse(text, separator, quoted, spaced=False), [""]][0]
     spaced = len(opening) > 1 and opening[1].startswith(" ")
     rows = _parse(text, separator, quoted, spaced)
@@ -138,4 +141,5 @@ def sniff(file: InputFile, text: str, kind: str, settings: JobSettings) -> Diale
         tuple("".join(row).replace("\r", "") for row in headings),
         spaced,
         tuple(name for name, cells in sample.items() if cells and all(map(_NUMBER.fullmatch, cells))),
+        "\n" if "\n" in text else "\r",
     )

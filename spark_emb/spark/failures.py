@@ -33,6 +33,11 @@ def cause_of(error: Exception) -> str:
     return without_passwords(causes[-1] if causes else str(error).strip().partition("\n")[0])[:300]
 
 
+def named_file(error: Exception) -> str | None:
+    found = _FILE.search(str(error))
+    return file_name(found[1]) if found else None
+
+
 def _explain(error: Exception) -> errors.SparkEmbError:
     text = without_passwords(str(error))
     if ours := _OURS.search(text):
@@ -42,8 +47,8 @@ def _explain(error: Exception) -> errors.SparkEmbError:
         return errors.TrainingError(_MEMORY)
     if "native zStandard library not available" in text:
         return errors.InputError("This Spark cannot read zstd. Use Spark 4.1 or later, or compress with gzip or bzip2.")
-    if file := _FILE.search(text):
-        return unreadable(file_name(file[1]), cause_of(error))
+    if file := named_file(error):
+        return unreadable(file, cause_of(error))
     if isinstance(error, AnalysisException):
         return errors.InputError(re.sub(r"(, )?`_spark_emb_\w+`", "", text.strip().partition("\n")[0]))
     if "Relative path in absolute URI" in text:

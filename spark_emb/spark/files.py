@@ -39,6 +39,11 @@ class InputFile:
         return file_name(urllib.parse.quote(self.uri, safe=":/@"))
 
     @property
+    def pattern(self) -> str:
+        """Spark takes every path for a glob."""
+        return re.sub(r"([][{}*?\\])", r"\\\1", self.uri)
+
+    @property
     def codec(self) -> str | None:
         return _CODECS.get(os.path.splitext(self.uri)[1])
 
@@ -125,4 +130,4 @@ def load(reader: DataFrameReader, files: Sequence[InputFile]) -> DataFrame:
     """The files must share their partition root."""
     if root := files[0].partition_root:
         reader = reader.option("basePath", root)
-    return reader.load([re.sub(r"([][{}*?\\])", r"\\\1", file.uri) for file in files])
+    return reader.load([file.pattern for file in files])

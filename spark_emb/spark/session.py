@@ -3,8 +3,10 @@
 import contextlib
 import importlib.resources
 import os
+import signal
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,7 @@ from pyspark.sql import SparkSession
 from spark_emb.errors import SettingError, TrainingError
 from spark_emb.machine import usable_cores, usable_memory
 from spark_emb.settings import JobSettings
+from spark_emb.spark.culprit import naming_the_culprit
 from spark_emb.spark.failures import explained
 from spark_emb.spark.java import java_home
 
@@ -82,8 +85,13 @@ def start_embedded(settings: JobSettings) -> SparkSession:
     with _environment(environment):
         if SparkContext._gateway is None:
             _launch_java(conf)
+        on_interrupt = signal.getsignal(signal.SIGINT)
         # Given to the context, not the builder, so that the settings end with it.
-        return SparkSession(SparkContext(conf=SparkConf().setAll(list(conf.items()))))
+        context = SparkContext(conf=SparkConf().setAll(list(conf.items())))
+    # pyspark's own handler calls Java, which fails if Ctrl-C came during another call.
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGINT, on_interrupt)
+    return SparkSession(context)
 
 
 def session_is_running() -> bool:
@@ -122,7 +130,8 @@ def spark_session(settings: JobSettings) -> Iterator[SparkSession]:
         for key, value in _SQL_SETTINGS.items():
             stack.callback(_restore, spark, key, spark.conf.get(key, None))
             spark.conf.set(key, value)
-        yield spark
+        with naming_the_culprit(spark):
+            yield spark
 
 
 def _stop(spark: SparkSession) -> None:

@@ -15,6 +15,7 @@ from pyspark.sql import functions as sql
 from spark_emb.errors import InputError, SettingError
 from spark_emb.settings import JobSettings
 from spark_emb.spark import tweets
+from spark_emb.spark.culprit import suspect
 from spark_emb.spark.delimited import read_delimited, read_text
 from spark_emb.spark.dialects import Dialect, sniff
 from spark_emb.spark.files import InputFile, decoded, head, kind_of, list_files, load
@@ -89,6 +90,7 @@ def _read_alike(
     if table_format := files[0].table_format:
         yield from (read_table(open_table(spark, file.uri, table_format), str(file), settings) for file in files)
         return
+    suspect(files)
     for shape, alike in _by_shape(hadoop, files, settings).items():
         if isinstance(shape, Dialect):
             yield read_delimited(spark, alike, shape, settings)
