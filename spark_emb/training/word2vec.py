@@ -20,6 +20,7 @@ DEFAULT_RATES = {
     ("cbow", "hs"): 0.1,
     ("cbow", "softmax"): 0.1,
 }
+_CBOW_STIFFNESS = 0.5  # a mean of words varies less than the words do, so averaging needs less damping
 _LOSSES = {"ns": layout.NEGATIVE_SAMPLING, "hs": layout.TREE, "softmax": layout.SOFTMAX}
 _NO_STARTS, _NO_ROWS = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
@@ -81,12 +82,14 @@ class Word2Vec:
     def learner(self) -> Learner:
         plan, scratch = sgd.workspace(self.recipe, layout.padded(self.tables["input"].dim), self.tables["output"].rows)
 
+        stiffness = _CBOW_STIFFNESS if self.recipe.cbow else 1
+
         def learn(views: dict[str, View], documents: Documents, first: float, last: float, seed: int) -> Effort:
             inputs, outputs = views["input"], views["output"]
             text = documents.ids, documents.offsets
             loss, curvature, examples = sgd.train_documents(
                 scratch, plan, self.recipe, *text, inputs.rows, outputs.rows, outputs.private, first, last, seed
             )
-            return Effort(loss, curvature * (first + last) / 2, examples, documents.tokens)
+            return Effort(loss, stiffness * curvature * (first + last) / 2, examples, documents.tokens)
 
         return learn
