@@ -96,7 +96,8 @@ def timed(*command, **environment):
         )
         reader = threading.Thread(target=lambda: lines.extend(line for line in process.stderr if line[0].isalpha()))
         reader.start()
-        while reader.join(0.5) or reader.is_alive():
+        # Seldom, since reading a process's memory map stalls it.
+        while reader.join(2) or reader.is_alive():
             stage, own = lines[-1].split()[0].strip(":"), _memory(process)
             driver_peak = max(driver_peak, own)
             peaks[stage] = max(peaks.get(stage, 0), own + sum(map(_memory, process.children(recursive=True))))

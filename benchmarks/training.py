@@ -92,6 +92,8 @@ if __name__ == "__main__":
     parser.add_argument("--share", type=float, default=1, help="Use only this share of its lines.")
     arguments = parser.parse_args()
     text = harness.first_lines(arguments.corpus or harness.wikipedia(), arguments.share)
-    harness.train(harness.first_lines(text, 0.02), partitions=2, epochs=1)  # compiles the kernels
+    harness.train(
+        harness.first_lines(text, 0.02), partitions=2, threads=2, epochs=1, rounds=2, ngrams=(3, 3)
+    )  # compiles
     for table in arguments.tables or [*tables, *MODELS]:
         tables[table](text) if table in tables else model(table, text)

@@ -80,4 +80,5 @@ def _compiler(cached: bool, **options: Any) -> Callable[[Callable[..., Any]], An
 jit = _compiler(cached=True)
 # No allocation means no reference counts, whose atomic updates threads would fight over.
 kernel = _compiler(cached=True, _nrt=False)
+# For all that runs once a word: a call would copy each of its arrays' many fields to the stack.
 inlined = _compiler(cached=False, _nrt=False, forceinline=True, no_cpython_wrapper=True)

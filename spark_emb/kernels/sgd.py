@@ -69,7 +69,7 @@ def _list_parts(addresses: np.ndarray, recipe: Recipe, inputs: Rows, word: int) 
     return stop - start
 
 
-@kernel
+@inlined
 def _enter(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position: int, count: int) -> None:
     """Form a word's mean of n-grams once, as it comes within reach of the focus."""
     mean, original = _pair(scratch.ring, position % (len(scratch.ring) // 2))
@@ -83,7 +83,7 @@ def _enter(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position:
     prefetch_row(np.intp(recipe.parts.ctypes.data) + 4 * recipe.part_starts[soon], 3 * CACHE_LINE)
 
 
-@kernel
+@inlined
 def _leave(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position: int) -> None:
     """Hand all that the mean has learnt to each of its n-grams, undivided as in fastText."""
     mean, original = _pair(scratch.ring, position % (len(scratch.ring) // 2))

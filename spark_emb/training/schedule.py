@@ -41,10 +41,10 @@ def rounds_needed(partitions: int, tokens: int, epochs: int) -> int:
 def schedule(epochs: int, rate: float, partitions: int, tokens: int, rounds: int | None) -> list[Round]:
     """The warm-up, and then the rounds of every epoch."""
     cuts = np.linspace(0, 1, (rounds or rounds_needed(partitions, tokens, epochs)) + 1).tolist()
-    opening = [0, min(_WARM_UP_SHARE, _WARM_UP_TOKENS / tokens, cuts[1] / 2)]
-    # The space turns fastest at first, so many partitions begin with short rounds that double.
-    while rounds is None and partitions > 4 and 3 * opening[-1] < cuts[1]:
-        opening.append(2 * opening[-1])
+    warm = min(_WARM_UP_SHARE, _WARM_UP_TOKENS / tokens, cuts[1] / 2)
+    # The space turns fastest at first, so many partitions split their first round into a few that grow.
+    pieces = min(round(math.log2(cuts[1] / warm)), 4) if rounds is None and partitions > 4 else 1
+    opening = [0, *np.geomspace(warm, cuts[1], pieces + 1)[:-1].tolist()]
     return [
         Round(epoch, start, stop, epochs, rate)
         for epoch in range(epochs)
