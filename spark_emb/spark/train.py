@@ -78,13 +78,13 @@ class Training:
         self.checkpoints: Checkpoints | None = None
 
     def count(self, records: Any, tokenizer: Tokenizer) -> Counted:
-        chunks = tokenize(self.space, records, tokenizer)
-        for number in range(self.settings.phrase_passes if self.settings.phrases else 0):
-            with self.progress.stage("phrases", f"Finding phrases, pass {number + 1}"):
+        with self.progress.stage("count", "Reading and counting"):
+            chunks = tokenize(self.space, records, tokenizer)
+            for number in range(self.settings.phrase_passes if self.settings.phrases else 0):
+                self.progress.say(f"Finding phrases, pass {number + 1}")
                 phrases = find_phrases(self.space, chunks, self.settings)
                 chunks = with_phrases(self.space, chunks, phrases)
                 tokenizer = dataclasses.replace(tokenizer, phrases=(*tokenizer.phrases, phrases))
-        with self.progress.stage("count", "Reading and counting"):
             vocabulary, totals = count_vocabulary(self.space, chunks, self.settings)
         return Counted(chunks, tokenizer, vocabulary, totals, int(vocabulary.counts.sum()))
 
