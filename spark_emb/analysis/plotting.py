@@ -46,11 +46,13 @@ def _draw(words: list[str], points: np.ndarray, groups: np.ndarray, kind: str, p
     from matplotlib.figure import Figure
     from matplotlib.transforms import Bbox
 
+    ranks = points.argsort(axis=0).argsort(axis=0) / len(points)
+    points = 0.3 * points + 0.7 * ranks  # closes the gaps between clusters, to make room for labels
     side = min(24, max(6, math.sqrt(len(words)) * 0.62))
     figure = Figure((1.4 * side, side), 110)
     canvas, axes = FigureCanvasAgg(figure), figure.add_axes((0.04, 0.03, 0.92, 0.94))
     colours = colormaps["tab10"](groups)[:, :3] * 0.85
-    axes.scatter(points[:, 0], points[:, 1], s=6, c=colours)
+    axes.scatter(points[:, 0], points[:, 1], s=7, c=colours, alpha=0.3, linewidths=0)
     axes.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     axes.axis("off")
     glyphs = font_manager.get_font(font_manager.findfont("DejaVu Sans")).get_charmap()
@@ -68,13 +70,13 @@ def _draw(words: list[str], points: np.ndarray, groups: np.ndarray, kind: str, p
             ((-3, 0), "right", "center"),
         ):
             label.set(position=offset, ha=across, va=up)
-            if not (box := label.get_window_extent(canvas.get_renderer())).count_overlaps(boxes):
+            if not (box := label.get_window_extent(canvas.get_renderer()).padded(1)).count_overlaps(boxes):
                 boxes.append(box)
                 break
         else:
             label.remove()
     with rc_context({"svg.fonttype": "none"}):  # the viewer's fonts have the emoji and scripts that ours lacks
-        figure.savefig(path, format=kind)
+        figure.savefig(path, format=kind, bbox_inches="tight")
     return len(boxes)
 
 
