@@ -48,7 +48,7 @@ def compare(label, source, counts, seeds, score=harness.scores):
         scores = [score(model) for model in models]
         results[partitions] = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
         cells = [f"{value:.3f} ({value / results[1][name]:.1%})" for name, value in results[partitions].items()]
-        row(label, partitions, models[0].info["training"]["rounds"], models[0].info["timings"]["train"], *cells)
+        row(label, partitions, models[0].info["training"]["rounds"], models[0].info["training"]["redone"], *cells)
     return results
 
 
@@ -69,7 +69,7 @@ def chart(ours, mean, path):
 
 def wikipedia(arguments):
     corpus = harness.wikipedia()
-    heading("Corpus", "Partitions", "Rounds", "Training, s", *TESTS)
+    heading("Corpus", "Partitions", "Rounds", "Rounds redone", *TESTS)
     ours = {
         count: scores["analogy"]
         for count, scores in compare("Wikipedia", corpus, arguments.counts, arguments.seeds).items()
@@ -87,9 +87,9 @@ def wikipedia(arguments):
 
 
 def small(arguments):
-    heading("Corpus", "Partitions", "Rounds", "Training, s", *TESTS)
+    heading("Corpus", "Partitions", "Rounds", "Rounds redone", *TESTS)
     compare("IMDB", str(harness.data("tasks") / "imdb-*.tsv.bz2"), (1, 16), arguments.seeds)
-    heading("Corpus", "Partitions", "Rounds", "Training, s", "Emoji accuracy")
+    heading("Corpus", "Partitions", "Rounds", "Rounds redone", "Emoji accuracy")
     compare("Tweets", harness.data("tweets"), (1, 16), arguments.seeds, emoji_accuracy)
 
 

@@ -45,17 +45,26 @@ def imdb_accuracies(first, last):
 
 def ten_days():
     store, first = branch("days"), spark_emb.load(LAKE / "first")
-    heading("Version", "Status", "Cosine with the last", "Order signal", "Topic signal", "Words", *TESTS)
-    row("70%", "", "", "", "", len(first), *harness.scores(first).values())
+    heading(
+        "Version", "Status", "Rounds redone", "Cosine with the last", "Order signal", "Topic signal", "Words", *TESTS
+    )
+    row("70%", "", "", "", "", "", len(first), *harness.scores(first).values())
     for day in range(10):
         outcome, last = (
             refresh("days", f"day{day + 1}", part(0.7 + 0.03 * day, 0.73 + 0.03 * day)),
             spark_emb.load(store),
         )
         measures = [outcome["measures"][name] for name in ("cosine", "order_signal", "topic_signal")]
-        row(outcome["version"], outcome["status"], *measures, len(last), *harness.scores(last).values())
+        row(
+            outcome["version"],
+            outcome["status"],
+            last.info["training"]["redone"],
+            *measures,
+            len(last),
+            *harness.scores(last).values(),
+        )
     full = spark_emb.train(harness.wikipedia(), quiet=True)
-    row("Retrained on all", "", "", "", "", len(full), *harness.scores(full).values())
+    row("Retrained on all", "", "", "", "", "", len(full), *harness.scores(full).values())
     heading("Measure", "Value")
     row("Median cosine, first to last", spark_emb.compare(first, last).cosine)
     row(

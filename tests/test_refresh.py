@@ -76,6 +76,7 @@ def test_new_words_land_among_their_kin_and_no_day_is_trained_twice(lake):
     outcome = lake.refresh("scheduled__2024-01-01T00:00:00+00:00", where="date = 1")
     current = lake.current()
     assert (outcome["status"], outcome["measures"]["cosine"] > 0.98) == ("promoted", True)
+    assert current.info["training"]["redone"] == 0
     assert current.neighbors("mauve", 1)[0][0] in COLOURS
     assert "teal" in current  # twice at first, and three times now
     assert "rareperson" not in current

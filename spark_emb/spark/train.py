@@ -128,7 +128,7 @@ class Training:
             if state and self.checkpoints and self.checkpoints.restore(weights):
                 self.progress.say(f"Resuming after epoch {len(state.epochs)}")
             else:
-                state = State(layout.partitions)
+                state = State(layout.partitions, warm_start=start is not None)
             in_spark = SparkRounds(self.space, corpus, objective, layout, settings.seed)
             Loop(objective, samples, in_spark, self.progress, settings.seed).run(
                 weights, rounds, state, self.checkpoints

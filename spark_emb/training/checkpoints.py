@@ -19,7 +19,8 @@ class State:
     partitions: int
     step: int = 0
     caution: int = 0  # times that a round diverged
-    untrained_loss: float = 0.0
+    warm_start: bool = False
+    first_loss: float = 0.0
     best_loss: float = 0.0
     task_seconds: float = 0.0  # of training, in the mean partition
     epochs: list[dict[str, Any]] = field(default_factory=list)

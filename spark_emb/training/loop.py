@@ -19,7 +19,8 @@ from spark_emb.training.tables import Effort, Objective, Weights, whole_views
 
 _MORE_CAUTIOUS_TRIES = 3
 _LARGEST_WEIGHT = 1000.0
-_TOLERATED_RISE = 0.08  # in the probe's loss, as a share of an untrained model's
+# In the probe's loss, as a share of its first. A trained model's rises with the full rate's noise alone.
+_TOLERATED_RISE, _TOLERATED_WARM_RISE = 0.08, 0.4
 
 # Trains every partition from the given weights, and adds what they changed to the given zeros.
 TrainPartitions = Callable[[Weights, Round, Changes], Effort]
@@ -73,7 +74,8 @@ class Loop:
         if not all(add_within(changes.sums[name], rows, _LARGEST_WEIGHT) for name, rows in weights.items()):
             return None
         loss = self._loss(changes.sums, self._samples.probe)
-        if not loss <= state.best_loss + _TOLERATED_RISE * state.untrained_loss:
+        tolerated = _TOLERATED_WARM_RISE if state.warm_start else _TOLERATED_RISE
+        if not loss <= state.best_loss + tolerated * state.first_loss:
             return None
         state.best_loss = min(state.best_loss, loss)
         return effort
@@ -93,7 +95,7 @@ class Loop:
     def run(self, weights: Weights, rounds: list[Round], state: State, checkpoints: Checkpoints | None) -> None:
         """Replaces the tables in `weights`, and keeps `state` up to date."""
         if state.step == 0:
-            state.untrained_loss = state.best_loss = self._loss(weights, self._samples.probe)
+            state.first_loss = state.best_loss = self._loss(weights, self._samples.probe)
         changes, epoch = Changes.zeros_like(weights), Effort()
         for step in rounds[state.step :]:
             self._progress.begin_round(step.progress(step.start), step.progress(step.stop))

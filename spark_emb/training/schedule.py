@@ -34,7 +34,7 @@ class Round:
 
 def rounds_needed(partitions: int, tokens: int, epochs: int) -> int:
     """Rounds in an epoch. Fitted to measurements: more partitions, and smaller corpora, need more in all."""
-    in_all = 5 * (math.log2(partitions) / 2 - 0.25) * math.sqrt(40e6 / tokens)
+    in_all = min(3 * math.log2(partitions) - 2, 19) * math.sqrt(40e6 / tokens)
     return max(1, math.ceil(min(in_all, _MOST_ROUNDS) / epochs))
 
 
