@@ -36,19 +36,34 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _run(argv: Sequence[str] | None) -> int:
+    arguments = _parser().parse_args(argv)
+    status: int = arguments.run(arguments) or 0
+    sys.stdout.flush()
+    return status
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     logging.disable(logging.ERROR)  # pyspark logs a Java stack trace with some errors that we explain
+    interrupts: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        interrupts.append(number)  # noted, since py4j may turn the exception into another
+        raise KeyboardInterrupt
+
+    earlier_handler = signal.signal(signal.SIGINT, interrupt)
     try:
-        arguments = _parser().parse_args(argv)
-        status = arguments.run(arguments) or 0
-        sys.stdout.flush()
-    except BrokenPipeError:  # as with `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
-    except (SparkEmbError, OSError, MemoryError) as error:
+        return _run(argv)
+    except (Exception, KeyboardInterrupt) as error:
+        if interrupts or isinstance(error, KeyboardInterrupt):
+            print("spark-emb: Interrupted.", file=sys.stderr)
+            return 128 + signal.SIGINT
+        if isinstance(error, BrokenPipeError):  # as with `| head`
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 128 + signal.SIGPIPE
+        if not isinstance(error, SparkEmbError | OSError | MemoryError):
+            raise
         print(f"spark-emb: {str(error) or 'Out of memory.'}", file=sys.stderr)
         return 2 if isinstance(error, SettingError) else 1
-    except KeyboardInterrupt:
-        print("spark-emb: Interrupted.", file=sys.stderr)
-        return 128 + signal.SIGINT
-    return status
+    finally:
+        signal.signal(signal.SIGINT, earlier_handler)

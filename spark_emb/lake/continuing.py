@@ -33,6 +33,9 @@ class Continuation:
         if subwords:
             in_rows = (np.bincount(subwords.parts, np.repeat(c, np.diff(subwords.starts))) for c in (fresh, counts))
             shares["input"] = np.divide(*in_rows)
+        else:  # the commonest words have least to learn, and their noise would shift every document's mean
+            keep = np.minimum(1, np.sqrt(np.percentile(counts, 99) / counts))
+            shares["input"] = np.where(grown.earlier_ids >= 0, shares["input"] * keep, 1)
         if "output" not in self._earlier.tables:  # an imported model's are learnt from nothing
             shares["output"] = np.ones(len(counts))
         return {
@@ -46,12 +49,20 @@ class Continuation:
             weights[name] -= start
             weights[name] *= gain
             weights[name] += start
+        self._align(objective, weights)
+
+    def _align(self, objective: Word2Vec, weights: Weights) -> None:
+        """Undo what moved the space as a whole: a turn, a change of scale, and a shift of the mean word."""
         dim, subwords = self._earlier.dim, objective.subwords
         anchors = np.flatnonzero(self._grown.earlier_ids >= 0)[:COMPARED_WORDS]
-        if len(anchors) >= dim:  # fewer cannot fix a rotation
-            vectors = (
-                weighted_sums(weights["input"], subwords.parts, subwords.starts)[0] if subwords else weights["input"]
-            )
-            turn = rotation(vectors[anchors, :dim], self._earlier.vectors[self._grown.earlier_ids[anchors]])
-            for rows in weights.values():
-                rows[:, :dim] = rows[:, :dim] @ turn
+        if len(anchors) < dim:  # too few to fix a rotation
+            return
+        vectors = weights["input"]
+        if subwords:
+            sums, parts = weighted_sums(vectors, subwords.parts, subwords.starts)
+            vectors = sums / parts[:, None]
+        moved, before = vectors[anchors, :dim], self._earlier.vectors[self._grown.earlier_ids[anchors]]
+        turn, scale = rotation(moved, before), float(np.linalg.norm(before) / np.linalg.norm(moved))
+        shift = np.average(before - scale * moved @ turn, axis=0, weights=self._grown.vocabulary.counts[anchors] + 1)
+        weights["input"][:, :dim] = weights["input"][:, :dim] @ (scale * turn) + shift.astype(np.float32)
+        weights["output"][:, :dim] = weights["output"][:, :dim] @ (turn / scale)
