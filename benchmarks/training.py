@@ -47,7 +47,6 @@ def slow_peers(corpus):
     corpus = harness.first_lines(corpus, 0.1)
     heading("A tenth of the corpus, 1 epoch", *COLUMNS)
     show_ours("spark-emb", show_peer("fastText", "fasttext", corpus, epochs=1), corpus, epochs=1)
-    show_ours("spark-emb, tree loss", show_peer("MLlib", "mllib", corpus, epochs=1), corpus, epochs=1, loss="hs")
     corpus = harness.first_lines(corpus, 0.02)
     frequent = {word for word, _ in Counter(corpus.read_bytes().split()).most_common(5000)}
     lines = (b" ".join(filter(frequent.__contains__, line.split())) + b"\n" for line in corpus.open("rb"))
@@ -55,6 +54,11 @@ def slow_peers(corpus):
     settings = {"loss": "softmax", "epochs": 1, "min_count": 1}
     heading("Full softmax, 5,000 words, 1 epoch of 0.2% of the corpus", *COLUMNS)
     show_ours("spark-emb", show_peer("fastText", "fasttext", corpus, **settings), corpus, **settings)
+
+
+def mllib(corpus):
+    heading("Skip-gram, tree loss", *COLUMNS)
+    show_ours("spark-emb", show_peer("MLlib", "mllib", corpus), corpus, loss="hs")
 
 
 MODELS = {
@@ -85,7 +89,7 @@ def settings(corpus):
 
 
 if __name__ == "__main__":
-    tables = {"headline": headline, "peers": slow_peers, "settings": settings}
+    tables = {"headline": headline, "peers": slow_peers, "mllib": mllib, "settings": settings}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"Of {', '.join([*tables, *MODELS])}. Default: all.")
     parser.add_argument("--corpus", type=Path, help="A text file, one document to a line. Default: Wikipedia.")

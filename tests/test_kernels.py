@@ -12,6 +12,7 @@ from spark_emb.kernels import layout, sgd
 from spark_emb.kernels.sampling import alias_table
 from spark_emb.kernels.simd import LANES
 from spark_emb.settings import Settings
+from spark_emb.text.ngrams import ngram_buckets
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.huffman import huffman_tree
 from spark_emb.training.tables import whole_views
@@ -56,12 +57,17 @@ def assert_follows_the_reference(**settings):
     random = np.random.default_rng(1)
     run = Pass([random.integers(len(WORDS), size=size) for size in (2, 70, 3, 9)], (2e-5, 2e-5), **settings)
     subwords = run.objective.subwords
-    parts = np.split(subwords.parts, subwords.starts[1:-1]) if subwords else np.arange(len(WORDS))[:, None]
-    inputs, outputs = run.before["input"], run.before["output"][: len(WORDS)]
+    rows, parts = slice(None), np.arange(len(WORDS))[:, None]
+    if subwords:  # the reference has a row for each word and each bucket, twins or not
+        starts, buckets = ngram_buckets(pa.array(WORDS), run.settings.ngrams, run.settings.buckets)
+        ngrams = np.split(len(WORDS) + np.searchsorted(subwords.buckets, buckets), starts[1:-1])
+        rows, parts = [*subwords.word_rows, *subwords.bucket_rows], [[i, *own] for i, own in enumerate(ngrams)]
+        assert len(set(rows)) < len(rows)
+    inputs, outputs = run.before["input"][rows], run.before["output"][: len(WORDS)]
     loss, *gradients = reference.gradients(inputs, outputs, parts, run.windows(), run.settings.model, run.settings.loss)
     assert run.loss / run.examples == pytest.approx(loss, rel=0.01)
     for name, gradient in zip(("input", "output"), gradients, strict=True):
-        step = (run.weights[name] - run.before[name])[: len(gradient)] / -2e-5
+        step = (run.weights[name] - run.before[name])[rows if name == "input" else slice(len(WORDS))] / -2e-5
         assert np.linalg.norm(step - gradient) < 0.03 * np.linalg.norm(gradient)
         assert not run.weights[name][:, run.settings.dim :].any()
 

@@ -19,8 +19,7 @@ def stored_form(objective: Word2Vec, weights: Weights, words: int) -> tuple[np.n
         return np.ascontiguousarray(inputs[:, :dim]), tables
     tables["input"] = row_table(inputs[subwords.word_rows, :dim])
     tables["ngrams"] = row_table(inputs[subwords.bucket_rows, :dim], "bucket", subwords.buckets)
-    sums, parts = weighted_sums(inputs, subwords.parts, subwords.starts)
-    return sums[:, :dim] / parts[:, None].astype(np.float32), tables
+    return np.ascontiguousarray(subwords.word_vectors(inputs)[:, :dim]), tables
 
 
 def take_over(earlier: Embedding, earlier_ids: np.ndarray, objective: Word2Vec, weights: Weights) -> None:
@@ -31,8 +30,12 @@ def take_over(earlier: Embedding, earlier_ids: np.ndarray, objective: Word2Vec, 
     if subwords is None or earlier.ngrams is None:
         weights["input"][words, :dim] = earlier.vectors[earlier_ids[words]]
         return
-    weights["input"][subwords.word_rows[words], :dim] = matrix(earlier.tables["input"]["vector"], dim)[
-        earlier_ids[words]
-    ]
     _, ours, theirs = np.intersect1d(subwords.buckets, earlier.ngrams.buckets, assume_unique=True, return_indices=True)
-    weights["input"][subwords.bucket_rows[ours], :dim] = earlier.ngrams.vectors[theirs]
+    own = matrix(earlier.tables["input"]["vector"], dim)[earlier_ids[words]]
+    rows = np.concatenate([subwords.word_rows[words], subwords.bucket_rows[ours]])
+    order = np.argsort(rows)  # twins share a row, and their mean leaves each word's vector as it was
+    taken, starts = np.unique(rows[order], return_index=True)
+    sums, twins = weighted_sums(
+        np.concatenate([own, earlier.ngrams.vectors[theirs]]), order, np.append(starts, len(rows))
+    )
+    weights["input"][taken, :dim] = sums / twins[:, None]

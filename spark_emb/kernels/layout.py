@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_emb.jit import inlined
-from spark_emb.kernels.simd import CACHE_LINE
+from spark_emb.kernels.simd import CACHE_LINE, prefetch
 
 MAX_DOCUMENT = 4096  # tokens; the encoder cuts longer documents into pieces
 SPAN = 512  # tokens that are planned ahead, rounded up to whole documents
@@ -37,6 +37,14 @@ def address(rows: Rows, row: int) -> int:
     return rows.shared + (rows.private - rows.shared) * (row < rows.private_count) + row * rows.row_bytes
 
 
+@inlined
+def prefetch_list(starts: np.ndarray, items: np.ndarray, words: np.ndarray, position: int, count: int) -> None:
+    """Two lookups lead to a word's list, so each is started a little before the next needs it."""
+    soon, later = words[np.uintp(min(position + 8, count - 1))], words[np.uintp(min(position + 16, count - 1))]
+    prefetch(np.intp(starts.ctypes.data), 8 * later)
+    prefetch(np.intp(items.ctypes.data) + 4 * starts[np.uintp(soon)], (0, CACHE_LINE, 2 * CACHE_LINE))
+
+
 class Recipe(NamedTuple):
     """What a model asks of the kernel. Arrays that it does not use are empty."""
 
@@ -45,12 +53,14 @@ class Recipe(NamedTuple):
     window: int
     negatives: int
     update_rate: int
-    keep: np.ndarray  # for each word, the threshold that it survives subsampling by
+    words: int
+    keep: np.ndarray  # the threshold that each word survives subsampling by; the last serves all later words
     noise: np.ndarray  # alias table of negatives
     path_starts: np.ndarray  # word w's way from the root is paths[path_starts[w] : path_starts[w + 1]]
     paths: np.ndarray  # 2 * node + the branch taken
     part_starts: np.ndarray  # likewise, the input rows whose mean is a word's vector
     parts: np.ndarray
+    twin_starts: np.ndarray  # from here on, a word's parts repeat earlier ones, and need no update of their own
 
 
 class Plan(NamedTuple):
@@ -68,9 +78,7 @@ class Scratch(NamedTuple):
     """One thread's working memory. A pair of rows is a mean in training and its original."""
 
     vectors: np.ndarray  # address of each planned word's input vector
-    addresses: np.ndarray  # of the rows in one window, or in one word
-    upcoming: np.ndarray  # addresses to prefetch
-    ring: np.ndarray  # a pair of rows for each word near the focus, with n-grams
+    ring: np.ndarray  # a pair of rows for each word near the focus, with n-grams; a power of two of them
     hidden: np.ndarray  # a pair of rows for each focus in a batch
     means: np.ndarray  # the addresses of their means
     errors: np.ndarray

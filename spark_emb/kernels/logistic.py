@@ -29,7 +29,7 @@ from spark_emb.kernels.simd import (
     weighted_sum,
     zeros_like,
 )
-from spark_emb.kernels.vector_math import Vector, exp, surprise
+from spark_emb.kernels.vector_math import Strip, Vector, exp, stripwise, surprise
 
 BLOCK = 6  # targets in a step: with two inputs, twelve accumulators
 MOST_INPUTS = 10  # in a step: their updates to a target add up, and many more would overshoot
@@ -106,6 +106,22 @@ def window_step(
     return sums
 
 
+@stripwise
+def _update_one(
+    strip: Strip, offset: int, row: int, plan: Plan, start: int, stop: int, errors: int, ahead: int
+) -> None:
+    x = moved = load(row + offset, strip)
+    for index in range(np.uintp(start), np.uintp(stop)):
+        for place in range(BLOCK):
+            target, error = plan.targets[index, place] + offset, broadcast(errors, 4 * place)
+            prefetch(plan.targets[index + np.uintp(ahead), place] + offset, strip)
+            before = load(target, strip)
+            moved = fma(error, before, moved)
+            store(target, strip, fma(error, x, before))
+        errors += _SLOT_BYTES
+    store(row + offset, strip, moved)
+
+
 @inlined
 def batch_step(
     inputs: np.ndarray, plan: Plan, first: int, errors: int, rate: float, row_bytes: int
@@ -120,7 +136,6 @@ def batch_step(
             _score(inputs[i:], 1, _block(plan.targets, index), errors + (index - start) * _SLOT_BYTES, row_bytes)
     sums = _scores_to_errors(errors, stop - start, np.intp(plan.signs.ctypes.data) + start * _SLOT_BYTES, False, rate)
     for i in range(len(inputs)):
-        for index in range(plan.first_blocks[first + i], plan.first_blocks[first + i + 1]):
-            block, upcoming = _block(plan.targets, index), _block(plan.targets, index + stop - start)
-            _update(inputs[i:], 1, block, errors + (index - start) * _SLOT_BYTES, row_bytes, upcoming)
+        own = plan.first_blocks[first + i], plan.first_blocks[first + i + 1]
+        _update_one(row_bytes, inputs[i], plan, *own, errors + (own[0] - start) * _SLOT_BYTES, stop - start)
     return sums

@@ -3,7 +3,7 @@
 import numpy as np
 
 from spark_emb.jit import kernel
-from spark_emb.kernels.layout import SPAN, Plan, Recipe, Rows, address
+from spark_emb.kernels.layout import SPAN, Plan, Recipe, Rows, address, prefetch_list
 from spark_emb.kernels.logistic import BLOCK
 from spark_emb.kernels.sampling import below, draw, passes, prefetch_draw, random_bits
 
@@ -16,19 +16,17 @@ def plan_windows(
     plan: Plan, recipe: Recipe, ids: np.ndarray, offsets: np.ndarray, document: int, seed: int
 ) -> tuple[int, int]:
     """Subsample documents from `document` on. Returns the words planned and the next document."""
-    count = 0
+    count, reaches = 0, seed + (2 << 40) + offsets[document]
     while document < len(offsets) - 1 and count < SPAN:
         first = count
         for position in range(offsets[document], offsets[document + 1]):
             word = ids[np.uintp(position)]
-            bits = random_bits(seed + position)
             plan.words[np.uintp(count)] = word
-            plan.stops[np.uintp(count)] = 1 + below(bits, recipe.window)
-            count += passes(bits, recipe.keep[np.uintp(word)])
+            count += passes(random_bits(seed + position), recipe.keep[np.uintp(min(word, len(recipe.keep) - 1))])
         if count == first + 1:  # a word alone has no context
             count = first
         for focus in range(first, count):
-            reach = plan.stops[focus]
+            reach = 1 + below(random_bits(reaches + focus), recipe.window)
             plan.starts[focus] = max(first, focus - reach)
             plan.stops[focus] = min(count, focus + reach + 1)
         document += 1
@@ -69,6 +67,7 @@ def plan_paths(plan: Plan, recipe: Recipe, count: int, outputs: Rows, spare: int
     """The targets of a focus are the tree nodes above it, signed by the branch that leads to it."""
     block = 0
     for focus in range(count):
+        prefetch_list(recipe.path_starts, recipe.paths, plan.words, focus, count)
         start, stop = recipe.path_starts[plan.words[focus]], recipe.path_starts[plan.words[focus] + 1]
         for first in range(start, stop, BLOCK):
             for place in range(BLOCK):

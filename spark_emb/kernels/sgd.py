@@ -15,10 +15,11 @@ from spark_emb.kernels.layout import (
     Scratch,
     address,
     aligned_zeros,
+    prefetch_list,
 )
 from spark_emb.kernels.logistic import BLOCK, MOST_INPUTS, SLOTS, batch_step, window_step
 from spark_emb.kernels.planning import plan_negatives, plan_paths, plan_windows
-from spark_emb.kernels.simd import CACHE_LINE, LANES, prefetch, splat
+from spark_emb.kernels.simd import LANES, prefetch, splat
 from spark_emb.kernels.softmax import BATCH, softmax_step
 from spark_emb.kernels.vector_math import Vector, gather_mean, prefetch_row, scatter_change, total
 
@@ -30,7 +31,6 @@ def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scrat
     targets = max(recipe.negatives + 1, np.diff(recipe.path_starts).max(initial=0))
     per_word = -(-targets // BLOCK)
     blocks = (words + 2 * _MEANS_BATCH) * per_word  # prefetching looks past the last
-    window, parts = 2 * recipe.window + 1, np.diff(recipe.part_starts).max(initial=0)
     batch = BATCH if recipe.loss == SOFTMAX else _MEANS_BATCH if recipe.cbow else 1
     hidden = aligned_zeros(2 * batch, width)
     plan = Plan(
@@ -43,9 +43,7 @@ def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scrat
     )
     return plan, Scratch(
         vectors=np.zeros(words, np.int64),
-        addresses=np.zeros(max(window, parts), np.int64),
-        upcoming=np.zeros(parts, np.int64),
-        ring=aligned_zeros(2 * (window + batch), width),
+        ring=aligned_zeros(2 << (2 * recipe.window + batch).bit_length(), width),
         hidden=hidden,
         means=hidden.ctypes.data + np.arange(batch) * hidden.strides[0],
         errors=aligned_zeros(max(MOST_INPUTS, _MEANS_BATCH * per_word), BATCH),
@@ -62,62 +60,51 @@ def _pair(rows: np.ndarray, index: int) -> tuple[np.intp, np.intp]:
 
 
 @inlined
-def _list_parts(addresses: np.ndarray, recipe: Recipe, inputs: Rows, word: int) -> int:
-    start, stop = recipe.part_starts[word], recipe.part_starts[word + 1]
-    for i in range(stop - start):
-        addresses[i] = address(inputs, recipe.parts[np.uintp(start + i)])
-    return stop - start
-
-
-@inlined
 def _enter(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position: int, count: int) -> None:
     """Form a word's mean of n-grams once, as it comes within reach of the focus."""
-    mean, original = _pair(scratch.ring, position % (len(scratch.ring) // 2))
-    parts = _list_parts(scratch.addresses, recipe, inputs, plan.words[position])
-    coming = _list_parts(scratch.upcoming, recipe, inputs, plan.words[min(position + 2, count - 1)])
-    gather_mean(scratch.addresses, parts, mean, original, inputs.row_bytes, scratch.upcoming[:coming])
-    scratch.vectors[position] = mean
-    # Three lookups lead to a row, so each is started a little before the next needs it.
-    soon, later = plan.words[min(position + 4, count - 1)], plan.words[min(position + 8, count - 1)]
-    prefetch(np.intp(recipe.part_starts.ctypes.data), 8 * later)
-    prefetch_row(np.intp(recipe.parts.ctypes.data) + 4 * recipe.part_starts[soon], 3 * CACHE_LINE)
+    pair = _pair(scratch.ring, position & (len(scratch.ring) // 2 - 1))
+    word, soon, starts = plan.words[position], plan.words[min(position + 2, count - 1)], recipe.part_starts
+    upcoming = recipe.parts[starts[soon] : recipe.twin_starts[soon]]
+    gather_mean(inputs.row_bytes, inputs, recipe.parts[starts[word] : starts[word + 1]], pair, upcoming)
+    scratch.vectors[position] = pair[0]
+    prefetch_list(starts, recipe.parts, plan.words, position, count)
+    prefetch(np.intp(recipe.twin_starts.ctypes.data), 8 * plan.words[min(position + 8, count - 1)])
 
 
 @inlined
 def _leave(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position: int) -> None:
     """Hand all that the mean has learnt to each of its n-grams, undivided as in fastText."""
-    mean, original = _pair(scratch.ring, position % (len(scratch.ring) // 2))
-    parts = _list_parts(scratch.addresses, recipe, inputs, plan.words[position])
-    scatter_change(scratch.addresses, parts, mean, original, 1.0, inputs.row_bytes)
+    pair, word = _pair(scratch.ring, position & (len(scratch.ring) // 2 - 1)), plan.words[position]
+    parts = recipe.parts[recipe.part_starts[word] : recipe.twin_starts[word]]
+    scatter_change(inputs.row_bytes, inputs, parts, pair, 1.0)
 
 
 @inlined
-def _list_context(scratch: Scratch, plan: Plan, focus: int) -> int:
-    start, count = plan.starts[focus], plan.stops[focus] - plan.starts[focus] - 1
-    for i in range(count):
-        scratch.addresses[i] = scratch.vectors[np.uintp(start + i + (start + i >= focus))]
-    return count
+def _swap_focus(scratch: Scratch, plan: Plan, focus: int) -> tuple[np.uintp, np.uintp]:
+    """Move the focus to the front of its window, or back again. Returns where the context then lies."""
+    vectors, start, own = scratch.vectors, np.uintp(plan.starts[np.uintp(focus)]), np.uintp(focus)
+    vectors[start], vectors[own] = vectors[own], vectors[start]
+    return start + np.uintp(1), np.uintp(plan.stops[own])
 
 
 @inlined
 def _train_window(scratch: Scratch, plan: Plan, focus: int, rate: float, row_bytes: int) -> tuple[Vector, Vector]:
     """Skip-gram: each context word against the targets of the focus."""
-    count, errors = _list_context(scratch, plan, focus), np.intp(scratch.errors.ctypes.data)
+    start, stop = _swap_focus(scratch, plan, focus)
+    context, errors = scratch.vectors[start:stop], np.intp(scratch.errors.ctypes.data)
     loss = curvature = splat(0.0)
     for block in range(plan.first_blocks[focus], plan.first_blocks[focus + 1]):
-        for done in range(0, count, MOST_INPUTS):
-            sums = window_step(
-                scratch.addresses[done : min(count, done + MOST_INPUTS)], plan, block, errors, rate, row_bytes
-            )
+        for done in range(0, len(context), MOST_INPUTS):
+            sums = window_step(context[done : done + MOST_INPUTS], plan, block, errors, rate, row_bytes)
             loss, curvature = loss + sums[0], curvature + sums[1]
+    _swap_focus(scratch, plan, focus)
     return loss, curvature
 
 
 @inlined
-def _list_inputs(scratch: Scratch, plan: Plan, cbow: bool, focus: int) -> int:
+def _inputs_of(context: tuple[np.uintp, np.uintp], cbow: bool) -> slice:
     # With a softmax, skip-gram runs from the focus to its context, so that a window needs only one.
-    scratch.addresses[0] = scratch.vectors[focus]
-    return _list_context(scratch, plan, focus) if cbow else 1
+    return slice(context[0], context[1]) if cbow else slice(context[0] - np.uintp(1), context[0])
 
 
 @inlined
@@ -125,22 +112,24 @@ def _train_means(
     scratch: Scratch, plan: Plan, recipe: Recipe, first: int, stop: int, softmax_rows: np.ndarray, rate: float
 ) -> tuple[Vector, Vector]:
     """CBOW, and any softmax: train one hidden row for each focus, and divide its change among its inputs."""
-    row_bytes = scratch.hidden.strides[0]
+    row_bytes, by_address = scratch.hidden.strides[0], Rows(0, 0, 0, 1)
     for focus in range(first, stop):
-        count = _list_inputs(scratch, plan, recipe.cbow, focus)
-        mean, original = _pair(scratch.hidden, focus - first)
+        rows = scratch.vectors[_inputs_of(_swap_focus(scratch, plan, focus), recipe.cbow)]
         soon = min(focus + recipe.window + 2 * _MEANS_BATCH, len(scratch.vectors) - 1)
-        gather_mean(scratch.addresses, count, mean, original, row_bytes, scratch.vectors[soon : soon + 1])
+        prefetch_row(row_bytes, scratch.vectors[soon])
+        gather_mean(row_bytes, by_address, rows, _pair(scratch.hidden, focus - first), rows[:0])
+        _swap_focus(scratch, plan, focus)
     if recipe.loss == SOFTMAX:
-        totals = softmax_step(scratch, plan, first, stop - first, recipe.cbow, softmax_rows, len(recipe.keep), rate)
+        totals = softmax_step(scratch, plan, first, stop - first, recipe.cbow, softmax_rows, recipe.words, rate)
         sums = splat(totals[0] / LANES), splat(totals[1] / LANES)
     else:
         errors = np.intp(scratch.errors.ctypes.data)
         sums = batch_step(scratch.means[: stop - first], plan, first, errors, rate, row_bytes)
     for focus in range(first, stop):
-        count = _list_inputs(scratch, plan, recipe.cbow, focus)
-        mean, original = _pair(scratch.hidden, focus - first)
-        scatter_change(scratch.addresses, count, mean, original, 1.0 / count, row_bytes)
+        rows = scratch.vectors[_inputs_of(_swap_focus(scratch, plan, focus), recipe.cbow)]
+        share = np.float32(1) / np.float32(len(rows))
+        scatter_change(row_bytes, by_address, rows, _pair(scratch.hidden, focus - first), share)
+        _swap_focus(scratch, plan, focus)
     return sums
 
 
@@ -175,7 +164,7 @@ def _train_span(
         if batch > 1:
             sums = _train_means(scratch, plan, recipe, first, stop, softmax_rows, rate)
         else:
-            prefetch_row(scratch.vectors[min(first + recipe.window + 2, count - 1)], inputs.row_bytes)
+            prefetch_row(inputs.row_bytes, scratch.vectors[min(first + recipe.window + 2, count - 1)])
             sums = _train_window(scratch, plan, first, rate, inputs.row_bytes)
         loss, curvature = loss + sums[0], curvature + sums[1]
         while composed and left < (stop - recipe.window if stop < count else count):

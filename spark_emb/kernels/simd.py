@@ -82,7 +82,7 @@ def _load(builder: Any, address: Any, offset: Any) -> Any:
 
 @intrinsic
 def load(_: Any, address: Any, offset: Any) -> Any:
-    return _memberwise(_load, address, types.intp)
+    return _memberwise(_load, address, offset)
 
 
 @intrinsic
@@ -90,7 +90,7 @@ def store(_: Any, address: Any, offset: Any, vector: Any) -> Any:
     def emit(builder: Any, address: Any, offset: Any, vector: Any) -> None:
         builder.store(vector, _pointer(builder, address, offset), align=4)
 
-    return _memberwise(emit, address, types.intp, vector, result=types.none)
+    return _memberwise(emit, address, offset, vector, result=types.none)
 
 
 @intrinsic
@@ -101,7 +101,7 @@ def add_to(_: Any, address: Any, offset: Any, vector: Any) -> Any:
         total = builder.fadd(_load(builder, address, offset), vector, flags=_FLAGS)
         builder.store(total, _pointer(builder, address, offset), align=4)
 
-    return _memberwise(emit, address, types.intp, vector, result=types.none)
+    return _memberwise(emit, address, offset, vector, result=types.none)
 
 
 @intrinsic
@@ -120,7 +120,7 @@ def prefetch(_: Any, address: Any, offset: Any) -> Any:
         pointer = _pointer(builder, address, offset, ir.IntType(8))
         _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _I32(1), _I32(3), _I32(1))
 
-    return _memberwise(emit, address, types.intp, result=types.none)
+    return _memberwise(emit, address, offset, result=types.none)
 
 
 @intrinsic

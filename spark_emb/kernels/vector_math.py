@@ -7,8 +7,8 @@ import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
 
 from spark_emb.jit import inlined
+from spark_emb.kernels.layout import Rows, address
 from spark_emb.kernels.simd import (
-    CACHE_LINE,
     LANES,
     VECTOR_BYTES,
     add_to,
@@ -27,6 +27,7 @@ from spark_emb.kernels.simd import (
 )
 
 Vector: TypeAlias = Any
+Strip: TypeAlias = tuple[int, ...]
 PANEL = 6  # rows of a matrix product that are held in registers
 
 
@@ -66,35 +67,64 @@ def total(x: Vector) -> float:
     return result
 
 
-@inlined
-def prefetch_row(row: int, row_bytes: int) -> None:
-    for offset in range(0, row_bytes, CACHE_LINE):
-        prefetch(row, offset)
+_LONG, _SHORT, _SINGLE = (tuple(range(0, count * VECTOR_BYTES, VECTOR_BYTES)) for count in (7, 4, 1))
 
 
-@inlined
-def gather_mean(rows: np.ndarray, count: int, mean: int, original: int, row_bytes: int, upcoming: np.ndarray) -> None:
-    """Write the mean of `count` rows twice: one copy to train, and one to measure its change by.
+def stripwise(step: Callable[..., None]) -> Callable[..., None]:
+    """Turns step(strip, offset, ...) into a function (row_bytes, ...) that covers a whole row.
+
+    A strip is a tuple of offsets, whose vectors stay in registers while `step` loops over rows.
+    """
+    step = inlined(step)
+
+    def over_row(row_bytes: int, *arguments: Any) -> None:
+        offset = 0
+        while offset + len(_LONG) * VECTOR_BYTES <= row_bytes:
+            step(_LONG, offset, *arguments)
+            offset += len(_LONG) * VECTOR_BYTES
+        if offset + len(_SHORT) * VECTOR_BYTES <= row_bytes:
+            step(_SHORT, offset, *arguments)
+            offset += len(_SHORT) * VECTOR_BYTES
+        while offset < row_bytes:
+            step(_SINGLE, offset, *arguments)
+            offset += VECTOR_BYTES
+
+    return inlined(over_row)
+
+
+@stripwise
+def prefetch_row(strip: Strip, offset: int, row: int) -> None:
+    prefetch(row + offset, strip)
+
+
+@stripwise
+def gather_mean(
+    strip: Strip, offset: int, table: Rows, rows: np.ndarray, pair: tuple[int, int], upcoming: np.ndarray
+) -> None:
+    """Write the mean of rows to a pair: one copy to train, and one to measure its change by.
 
     The `upcoming` rows are prefetched along the way, since a burst of prefetches would stall.
     """
-    weight = splat(1.0 / count)
-    for offset in range(0, row_bytes, VECTOR_BYTES):
-        vector = splat(0.0)
-        for i in range(count):
-            vector = vector + load(rows[i], offset)
-        for i in range(len(upcoming)):
-            prefetch(upcoming[i], offset)
-        store((mean, original), offset, vector * weight)
+    vectors, weight = zeros_like(strip), splat(np.float32(1) / np.float32(len(rows)))
+    for i in range(len(rows)):
+        vectors = fma(load(address(table, rows[i]) + offset, strip), weight, vectors)
+        if i < len(upcoming):
+            prefetch(address(table, upcoming[i]) + offset, strip)
+    for i in range(len(rows), len(upcoming)):
+        prefetch(address(table, upcoming[i]) + offset, strip)
+    store(pair[0] + offset, strip, vectors)
+    store(pair[1] + offset, strip, vectors)
 
 
-@inlined
-def scatter_change(rows: np.ndarray, count: int, mean: int, original: int, share: float, row_bytes: int) -> None:
+@stripwise
+def scatter_change(
+    strip: Strip, offset: int, table: Rows, rows: np.ndarray, pair: tuple[int, int], share: float
+) -> None:
     """Add `share` of what training changed in a mean to each row that formed it."""
-    for offset in range(0, row_bytes, VECTOR_BYTES):
-        change = (load(mean, offset) - load(original, offset)) * splat(share)
-        for i in range(count):
-            add_to(rows[i], offset, change)
+    change, weight = fma(load(pair[1] + offset, strip), splat(-1.0), load(pair[0] + offset, strip)), splat(share)
+    for i in range(len(rows)):
+        row = address(table, rows[i]) + offset
+        store(row, strip, fma(change, weight, load(row, strip)))
 
 
 @inlined

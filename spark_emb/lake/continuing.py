@@ -5,7 +5,6 @@ import numpy as np
 from spark_emb.analysis.drift import COMPARED_WORDS, rotation
 from spark_emb.embedding.model import Embedding
 from spark_emb.embedding.trained import take_over
-from spark_emb.kernels.pooling import weighted_sums
 from spark_emb.lake.fading import Grown
 from spark_emb.training.tables import Weights
 from spark_emb.training.word2vec import Word2Vec
@@ -57,10 +56,7 @@ class Continuation:
         anchors = np.flatnonzero(self._grown.earlier_ids >= 0)[:COMPARED_WORDS]
         if len(anchors) < dim:  # too few to fix a rotation
             return
-        vectors = weights["input"]
-        if subwords:
-            sums, parts = weighted_sums(vectors, subwords.parts, subwords.starts)
-            vectors = sums / parts[:, None]
+        vectors = subwords.word_vectors(weights["input"]) if subwords else weights["input"]
         moved, before = vectors[anchors, :dim], self._earlier.vectors[self._grown.earlier_ids[anchors]]
         turn, scale = rotation(moved, before), float(np.linalg.norm(before) / np.linalg.norm(moved))
         shift = np.average(before - scale * moved @ turn, axis=0, weights=self._grown.vocabulary.counts[anchors] + 1)

@@ -114,7 +114,9 @@ class Training:
         layout = cluster.layout(settings, counted.tokens, state.partitions if state else settings.partitions)
         cluster.check_memory(objective.tables, layout, len(vocabulary), settings.dim)
         self._warn_if_hopeless(objective, layout)
-        rounds = schedule(settings.epochs, objective.rate, layout.partitions, counted.tokens, settings.rounds)
+        rounds = schedule(
+            settings.epochs, objective.rate, layout.partitions, counted.tokens, settings.rounds, objective.drift
+        )
 
         with self.progress.stage("encode", f"Encoding {counted.tokens:,} tokens of {len(vocabulary):,} words"):
             corpus = encode(self.space, counted.chunks, vocabulary, counted.tokens, layout.partitions, settings)

@@ -32,15 +32,17 @@ class Round:
         return self.first_rate * (1 - self.progress(place))
 
 
-def rounds_needed(partitions: int, tokens: int, epochs: int) -> int:
+def rounds_needed(partitions: int, tokens: int, epochs: int, drift: float) -> int:
     """Rounds in an epoch. Fitted to measurements: more partitions, and smaller corpora, need more in all."""
     in_all = min(3 * math.log2(partitions) - 2, 19) * math.sqrt(40e6 / tokens)
-    return max(1, math.ceil(min(in_all, _MOST_ROUNDS) / epochs))
+    return max(1, math.ceil(drift * min(in_all, _MOST_ROUNDS) / epochs))
 
 
-def schedule(epochs: int, rate: float, partitions: int, tokens: int, rounds: int | None) -> list[Round]:
+def schedule(
+    epochs: int, rate: float, partitions: int, tokens: int, rounds: int | None, drift: float = 1
+) -> list[Round]:
     """The warm-up, and then the rounds of every epoch."""
-    cuts = np.linspace(0, 1, (rounds or rounds_needed(partitions, tokens, epochs)) + 1).tolist()
+    cuts = np.linspace(0, 1, (rounds or rounds_needed(partitions, tokens, epochs, drift)) + 1).tolist()
     warm = min(_WARM_UP_SHARE, _WARM_UP_TOKENS / tokens, cuts[1] / 2)
     # The space turns fastest at first, so many partitions split their first round into a few that grow.
     pieces = min(round(math.log2(cuts[1] / warm)), 4) if rounds is None and partitions > 4 else 1

@@ -1,36 +1,51 @@
-"""The input table of a model with n-grams: a row for each word, and one for each bucket in use."""
+"""The input table of a model with n-grams: rows for the words, and for the buckets in use.
+
+Buckets and words that occur in just the same words would always get the same updates. Such twins share
+one row, which halves the table.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
+from spark_emb.kernels.pooling import weighted_sums
 from spark_emb.text.ngrams import ngram_buckets
 from spark_emb.training.tables import Partner
 
 
 @dataclass(frozen=True)
 class Subwords:
-    starts: np.ndarray  # word w is the mean of the rows parts[starts[w] : starts[w + 1]], its own row first
+    starts: np.ndarray  # word w is the mean of the rows parts[starts[w] : starts[w + 1]]
     parts: np.ndarray
+    twin_starts: np.ndarray  # its twins come last
     share: np.ndarray  # of each row: the summed shares of the words that hold it
+    word_rows: np.ndarray
     buckets: np.ndarray  # in use, ascending
     bucket_rows: np.ndarray
 
     @staticmethod
     def of(words: pa.Array, word_share: np.ndarray, sizes: tuple[int, int], bucket_count: int) -> "Subwords":
         ngram_starts, hashes = ngram_buckets(words, sizes, bucket_count)
-        buckets, in_use = np.unique(hashes, return_inverse=True)
-        parts = np.insert(len(words) + in_use, ngram_starts[:-1], np.arange(len(words)))
-        starts = ngram_starts + np.arange(len(words) + 1)
-        share = np.bincount(parts, np.repeat(word_share, np.diff(starts)))
+        count, (buckets, in_use) = len(words), np.unique(hashes, return_inverse=True)
+        items = np.insert(count + in_use, ngram_starts[:-1], np.arange(count))
+        starts = ngram_starts + np.arange(count + 1)
+        owners = np.repeat(np.arange(count), np.diff(starts))
+        signatures = np.zeros(count + len(buckets), np.uint64)  # the sum of a random number for each holder
+        np.add.at(signatures, items, np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64)[owners])
+        _, firsts, classes = np.unique(signatures, return_index=True, return_inverse=True)
+        share = np.bincount(items, word_share[owners])[firsts]
         by_use = np.argsort(-share, kind="stable")
-        rows = np.argsort(by_use).astype(np.int32)
-        return Subwords(starts, rows[parts], share[by_use], buckets, rows[len(words) :])
+        rows = np.argsort(by_use).astype(np.int32)[classes]
+        is_twin = firsts[classes[items]] != items
+        parts = rows[items[np.argsort(2 * owners + is_twin, kind="stable")]]
+        twin_starts = starts[1:] - np.bincount(owners[is_twin], minlength=count)
+        return Subwords(starts, parts, twin_starts, share[by_use], rows[:count], buckets, rows[count:])
 
-    @property
-    def word_rows(self) -> np.ndarray:
-        return self.parts[self.starts[:-1]]
+    def word_vectors(self, rows: np.ndarray) -> np.ndarray:
+        sums, sizes = weighted_sums(rows, self.parts, self.starts)
+        sums /= sizes[:, None]
+        return sums
 
     def spelt_out(self, words: Partner) -> Partner:
         """The same sample of words, as means of their rows."""

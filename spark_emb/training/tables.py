@@ -90,6 +90,7 @@ class Objective(Protocol):
 
     tables: dict[str, Table]
     rate: float
+    drift: float  # how much oftener than skip-gram's its copies must be averaged
 
     def learner(self) -> Learner: ...
 

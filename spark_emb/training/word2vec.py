@@ -17,7 +17,7 @@ DEFAULT_RATES = {
     ("skipgram", "hs"): 0.025,
     ("skipgram", "softmax"): 0.025,
     ("cbow", "ns"): 0.2,
-    ("cbow", "hs"): 0.1,
+    ("cbow", "hs"): 0.15,
     ("cbow", "softmax"): 0.1,
 }
 _CBOW_STIFFNESS = 0.5  # a mean of words varies less than the words do, so averaging needs less damping
@@ -41,25 +41,30 @@ class Word2Vec:
         self.kept_tokens = float((counts * keep).sum())
         word_share = counts * keep / self.kept_tokens
         self.rate = settings.lr or DEFAULT_RATES[settings.model, settings.loss]
+        self.drift = 2.0 if (settings.model, settings.loss) == ("cbow", "hs") else 1.0
         self.recipe = layout.Recipe(
             cbow=settings.model != "skipgram",
             loss=_LOSSES[settings.loss],
             window=settings.window,
             negatives=settings.negatives,
             update_rate=settings.update_rate,
-            keep=thresholds(keep),
+            words=len(counts),
+            keep=thresholds(keep[: np.flatnonzero(keep < 1).max(initial=-1) + 2]),
             noise=np.zeros((0, 2), np.uint32),
             path_starts=_NO_STARTS,
             paths=_NO_ROWS,
             part_starts=_NO_STARTS,
             parts=_NO_ROWS,
+            twin_starts=_NO_STARTS,
         )
         output_share = self._choose_targets(counts, word_share)
         input_share, inputs = word_share, Partner.sample("input", word_share)
         self.subwords = None
         if settings.ngrams != (0, 0):
             self.subwords = Subwords.of(vocabulary.words, word_share, settings.ngrams, settings.buckets)
-            self.recipe = self.recipe._replace(part_starts=self.subwords.starts, parts=self.subwords.parts)
+            self.recipe = self.recipe._replace(
+                part_starts=self.subwords.starts, parts=self.subwords.parts, twin_starts=self.subwords.twin_starts
+            )
             input_share, inputs = self.subwords.share, self.subwords.spelt_out(inputs)
         self.tables = {
             "input": Table(input_share, settings.dim, Partner.sample("output", output_share), 1 / settings.dim),
