@@ -1,6 +1,16 @@
 """Train word embeddings on Spark, and use them with or without it."""
 
-from spark_emb.api import compare, embed, evaluate, export_vectors, import_vectors, load, refresh, train
+from spark_emb.api import (
+    compare,
+    embed,
+    evaluate,
+    export_vectors,
+    import_vectors,
+    load,
+    load_transformer,
+    refresh,
+    train,
+)
 from spark_emb.errors import SparkEmbError
 
 __all__ = [
@@ -11,6 +21,7 @@ __all__ = [
     "export_vectors",
     "import_vectors",
     "load",
+    "load_transformer",
     "refresh",
     "train",
 ]

@@ -15,8 +15,9 @@ from spark_emb.settings import EmbedSettings, RefreshSettings, Settings
 if TYPE_CHECKING:
     from spark_emb.analysis.drift import Comparison
     from spark_emb.analysis.evaluation import Score
-    from spark_emb.embedding.features import Featurizer
     from spark_emb.embedding.model import Embedding
+    from spark_emb.embedding.transformer import Transformer
+    from spark_emb.spark.mapping import Mapper
     from spark_emb.storage import Place, Uri
 
 
@@ -48,14 +49,27 @@ def train(source: Any, output: Uri | None = None, *, config: Uri | None = None, 
     return run(source, output, checked)
 
 
-def _featurizer(
+def load_transformer(model: Uri) -> Transformer:
+    """Open a pretrained transformer, by its folder or its name on the Hugging Face hub. Needs no Java."""
+    from spark_emb.embedding.pretrained import find_pretrained
+    from spark_emb.embedding.transformer import Transformer
+
+    return Transformer(find_pretrained(model))
+
+
+def _mapper(
     model: Embedding | Uri, settings: EmbedSettings, find: Callable[[Uri], Place]
-) -> tuple[Featurizer, dict[str, Any]]:
+) -> tuple[Mapper, dict[str, Any]]:
+    from spark_emb.embedding import pretrained
     from spark_emb.embedding.features import BY_ID, Featurizer
+    from spark_emb.embedding.transformer import TransformerFeatures
     from spark_emb.lake.store import split_version
     from spark_emb.settings import FEATURES
     from spark_emb.storage import without_secrets
 
+    if isinstance(model, str | os.PathLike) and pretrained.is_pretrained(model, find):
+        features = TransformerFeatures(pretrained.find_pretrained(model), settings.as_ or "document")
+        return features, {"model": str(model), "version": features.model.revision, "settings": {"as_": features.kind}}
     embedding = _opened(model, find)
     name = without_secrets(model) if isinstance(model, str | os.PathLike) else None
     if name and settings.as_ in BY_ID:
@@ -65,8 +79,9 @@ def _featurizer(
                 f"--as {settings.as_} gives word ids, which change with each version. "
                 f"Name one, such as {store}@{embedding.info['version']}."
             )
-    description = {"model": name, "version": embedding.info.get("version"), "settings": settings.in_groups(FEATURES)}
-    return Featurizer(embedding, settings), description
+    featurizer = Featurizer(embedding, settings)
+    used = settings.in_groups(FEATURES) | {"as_": featurizer.kind}
+    return featurizer, {"model": name, "version": embedding.info.get("version"), "settings": used}
 
 
 def embed(
@@ -74,12 +89,12 @@ def embed(
 ) -> Any:
     """Add the column `features` to a DataFrame; or, with `output`, write a table and return its manifest.
 
-    `Embedding.embed` gives the same features without Spark.
+    `model` may be a pretrained transformer. `Embedding.embed` gives the same features without Spark.
     """
     checked = EmbedSettings.of(config, **settings)
     from spark_emb.spark import row_jobs
 
-    return row_jobs.embed(source, output, lambda find: _featurizer(model, checked, find), checked)
+    return row_jobs.embed(source, output, lambda find: _mapper(model, checked, find), checked)
 
 
 def refresh(

@@ -21,7 +21,7 @@ class FolderKind:
     format: str
 
     def manifest(self, folder: Place) -> dict[str, Any] | None:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError, RecursionError):
             found = (folder / self.manifest_name).read_json()
             if isinstance(found, dict) and found.get("format") == self.format:
                 return found

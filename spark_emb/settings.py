@@ -16,6 +16,8 @@ from spark_emb.errors import SettingError, suggestion
 INPUT, TEXT, MODEL, CLUSTER, RUN = "Input", "Text", "Model", "Partitions", "Running"
 FEATURES, ROWS, STORE, CHECKS = "Features", "Output rows", "Store", "Checks"
 TOKENIZERS = ("tweet", "whitespace", "keras")
+_LOSSES = ("ns", "hs", "softmax")
+_LOSSES_OF = {"skipgram": _LOSSES, "cbow": _LOSSES, "glove": ("ns",), "doc2vec": ("ns",), "ngram-lm": ("ns", "softmax")}
 EXPORT_FORMATS = ("word2vec", "word2vec-binary", "glove", "fasttext", "projector")
 
 
@@ -64,7 +66,7 @@ def _checked(name: str, value: Any, declared: Declaration) -> Any:
 def _read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         values = tomllib.loads(Path(path).read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RecursionError) as error:
         raise SettingError(f"Cannot read the settings in {path} as UTF-8 TOML: {error}") from error
     return {key.replace("-", "_") + "_" * keyword.iskeyword(key): value for key, value in values.items()}
 
@@ -163,9 +165,10 @@ class RowSettings(JobSettings):
 class EmbedSettings(RowSettings):
     """How documents become features."""
 
-    as_: str = setting(
-        "mean", FEATURES, str, "The features.", choices=("mean", "sequence", "concat", "ids", "one-hot", "tfidf")
-    )
+    as_: str | None = setting(
+        None, FEATURES, str, "The features.", unset="document for doc2vec and transformers; else mean",
+        choices=("mean", "sequence", "concat", "ids", "one-hot", "tfidf", "document", "words"),
+    )  # fmt: skip
     weight: str = setting("none", FEATURES, str, "Weight of each word in a mean.", choices=("none", "tfidf"))
     length: int = setting(20, FEATURES, int, "Words in a sequence, concat or ids.", within=(1, 100_000))
     top: int | None = setting(
@@ -196,15 +199,18 @@ class Settings(TextSettings):
     phrase_threshold: float = setting(10.0, TEXT, float, "Score that a phrase must exceed.", within=(0, 10**9))
     min_count: int = setting(5, TEXT, int, "Leave out words that occur less often.", within=(1, 10**12))
     max_vocab: int | None = setting(None, TEXT, int, "Keep only this many most frequent words.", within=(2, 10**8))
-    model: str = setting("skipgram", MODEL, str, "What is trained.", choices=("skipgram", "cbow"))
-    loss: str = setting(
-        "ns", MODEL, str, "Negative sampling, hierarchical softmax or full softmax.", choices=("ns", "hs", "softmax")
-    )
+    model: str = setting("skipgram", MODEL, str, "What is trained.", choices=tuple(_LOSSES_OF))
+    loss: str = setting("ns", MODEL, str, "Negative sampling, hierarchical softmax or full softmax.", choices=_LOSSES)
     dim: int = setting(100, MODEL, int, "Length of a vector.", within=(1, 4096))
-    window: int = setting(5, MODEL, int, "Farthest context word on either side.", within=(1, 1000))
+    window: int = setting(
+        5, MODEL, int, "Farthest context word on either side; for ngram-lm, before.", within=(1, 1000)
+    )
     negatives: int = setting(5, MODEL, int, "Negative samples for each window.", within=(1, 1000))
     ngrams: tuple[int, int] = setting((0, 0), MODEL, tuple, "Shortest and longest character n-gram; 0 0 is off.")
     buckets: int = setting(2_000_000, MODEL, int, "Hash buckets for n-grams.", within=(1, 10**9))
+    x_max: float = setting(10.0, MODEL, float, "glove: count from which a pair has full weight.", within=(1e-3, 10**9))
+    doc_mode: str = setting("dbow", MODEL, str, "doc2vec: PV-DBOW or PV-DM.", choices=("dbow", "dm"))
+    hidden: int = setting(128, MODEL, int, "ngram-lm: units in the hidden layer.", within=(1, 4096))
     sample: float = setting(
         1e-4,
         MODEL,
@@ -236,6 +242,10 @@ class Settings(TextSettings):
             len(sizes) == 2 and all(type(size) is int for size in sizes) and 1 <= sizes[0] <= sizes[1] <= 16
         ):
             raise SettingError(f"--ngrams must be 0 0, or MIN MAX with 1 <= MIN <= MAX <= 16, not {list(sizes)}.")
+        if self.loss not in _LOSSES_OF[self.model]:
+            raise SettingError(f"--model {self.model} does not take --loss {self.loss}.")
+        if sizes != (0, 0) and self.model not in ("skipgram", "cbow"):
+            raise SettingError(f"--model {self.model} does not take --ngrams; skipgram and cbow do.")
 
 
 @dataclass(frozen=True)

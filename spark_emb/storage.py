@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 Uri = str | os.PathLike[str]
+CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 
 
 class FileSystem(abc.ABC):

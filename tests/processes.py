@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -15,6 +16,10 @@ ROOT = Path(__file__).parents[1]
 SPARK_EMB = [str(Path(sys.executable).with_name("spark-emb"))]
 SPARK_SUBMIT = [str(Path(sys.executable).with_name("spark-submit")), "--conf", "spark.ui.enabled=false"]
 SMALL_FLAGS = ["--dim", "16", "--sample", "0"]
+
+
+def examples_in(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
 def environment(**more):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spark_emb.training import averaging, transfer
-from spark_emb.training.schedule import schedule
+from spark_emb.training.schedule import schedule, usual_rounds
 from spark_emb.training.tables import Partner, Table
 
 
@@ -46,7 +46,7 @@ def test_changes_sum_to_the_same_bits_in_any_order():
     ("partitions", "tokens", "rounds"), [(1, 10, None), (64, 4e7, None), (8, 2e9, None), (4, 1e6, 100)]
 )
 def test_rounds_cover_every_epoch_once_as_the_rate_falls_to_zero(partitions, tokens, rounds):
-    steps = schedule(3, 0.05, partitions, tokens, rounds)
+    steps = schedule(3, 0.05, partitions, tokens, rounds, usual_rounds(partitions, tokens, 3))
     ends = [step.rate_at(step.stop) for step in steps]
     assert [step.rate_at(step.start) for step in steps] == pytest.approx([0.05, *ends[:-1]])
     assert ends[-1] == 0

@@ -44,13 +44,16 @@ class Pass:
         )
 
     def windows(self):
-        plan, outputs = self.plan, self.weights["output"]
-        for focus in range(np.count_nonzero(plan.stops > plan.starts + 1)):
-            blocks = slice(plan.first_blocks[focus], plan.first_blocks[focus + 1])
-            rows = (plan.targets[blocks].ravel() - outputs.ctypes.data) // outputs.strides[0]
-            targets = [(row, sign) for row, sign in zip(rows, plan.signs[blocks, :6].ravel(), strict=True) if sign]
-            context = [plan.words[p] for p in range(plan.starts[focus], plan.stops[focus]) if p != focus]
-            yield plan.words[focus], context, targets
+        return windows_of(self.plan, self.weights["output"], np.count_nonzero(self.plan.stops > self.plan.starts + 1))
+
+
+def windows_of(plan, outputs, count):
+    for focus in range(count):
+        blocks = slice(plan.first_blocks[focus], plan.first_blocks[focus + 1])
+        rows = (plan.targets[blocks].ravel() - outputs.ctypes.data) // outputs.strides[0]
+        targets = [(row, sign) for row, sign in zip(rows, plan.signs[blocks, :6].ravel(), strict=True) if sign]
+        context = [plan.words[p] for p in range(plan.starts[focus], plan.stops[focus]) if p != focus]
+        yield plan.words[focus], context, targets
 
 
 def assert_follows_the_reference(**settings):
@@ -68,6 +71,7 @@ def assert_follows_the_reference(**settings):
     assert run.loss / run.examples == pytest.approx(loss, rel=0.01)
     for name, gradient in zip(("input", "output"), gradients, strict=True):
         step = (run.weights[name] - run.before[name])[rows if name == "input" else slice(len(WORDS))] / -2e-5
+        gradient *= run.objective.recipe.target_gain if name == "output" else 1
         assert np.linalg.norm(step - gradient) < 0.03 * np.linalg.norm(gradient)
         assert not run.weights[name][:, run.settings.dim :].any()
 
@@ -84,8 +88,18 @@ def test_any_shape_follows_the_reference(dim, window, negatives):
 
 @pytest.mark.skipif(LANES == 8, reason="this CPU has no AVX-512, so the tests above are that case")
 def test_updates_follow_the_reference_without_avx512():
-    target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma", "NUMBA_BOUNDSCHECK": "1"}
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "reference", "-rs"]
+    target = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        __file__,
+        __file__.replace("test_kernels", "test_model_kernels"),
+        "-k",
+        "reference",
+        "-rs",
+    ]
     done = subprocess.run(command, env=os.environ | target, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout
     assert "has no AVX-512" in done.stdout

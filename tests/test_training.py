@@ -31,14 +31,25 @@ def losses(embedding, measure="loss"):
     return [epoch[measure] for epoch in embedding.info["training"]["epochs"]]
 
 
-@pytest.mark.parametrize(("model", "loss", "ngrams"), COMBINATIONS)
-def test_every_model_finds_the_planted_topics(model, loss, ngrams):
-    settings = SMALL | {"model": model, "loss": loss, "ngrams": ngrams, "partitions": 2, "threads": 2, "rounds": 1}
-    embedding = spark_emb.train(planted.documents(), holdout=0.1, **settings)
+MODELS = [
+    *({"model": model, "loss": loss, "ngrams": ngrams} for model, loss, ngrams in COMBINATIONS),
+    {"model": "glove", "epochs": 12},
+    {"model": "doc2vec", "doc_mode": "dbow"},
+    {"model": "doc2vec", "doc_mode": "dm"},
+    {"model": "ngram-lm", "hidden": 32},
+    {"model": "ngram-lm", "hidden": 32, "loss": "softmax"},
+]
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: " ".join(map(str, model.values())))
+def test_every_model_finds_the_planted_topics(model):
+    embedding = spark_emb.train(planted.documents(), holdout=0.1, partitions=2, threads=2, rounds=1, **SMALL | model)
     assert purity(embedding) > 0.95
     assert losses(embedding)[-1] < losses(embedding)[0]
-    assert losses(embedding, "holdout_loss")[-1] == pytest.approx(losses(embedding)[-1], rel=0.15)
-    assert embedding.info["training"]["epochs"][0]["tokens"] == pytest.approx(27_000, rel=0.03)
+    assert losses(embedding, "holdout_loss")[-1] < losses(embedding, "holdout_loss")[0] * 1.01
+    if model["model"] != "glove":  # which holds out pairs, and fits the others closely
+        assert losses(embedding, "holdout_loss")[-1] == pytest.approx(losses(embedding)[-1], rel=0.15)
+        assert embedding.info["training"]["epochs"][0]["tokens"] == pytest.approx(27_000, rel=0.03)
 
 
 def test_every_kind_of_source_gives_the_same_counts(spark, tmp_path):

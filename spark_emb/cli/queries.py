@@ -9,12 +9,12 @@ from spark_emb import api
 from spark_emb.cli.options import Commands, add_command, printable, show
 
 
-def _as_json(found: list[tuple[str, float]]) -> list[dict[str, Any]]:
-    return [{"word": word, "cosine": round(cosine, 6)} for word, cosine in found]
+def _as_json(found: list[tuple[str, float]], measure: str = "cosine") -> list[dict[str, Any]]:
+    return [{"word": word, measure: round(value, 6)} for word, value in found]
 
 
 def _as_lines(found: list[tuple[str, float]], indent: str = "") -> list[str]:
-    return [f"{indent}{cosine:.3f}  {printable(word)}" for word, cosine in found]
+    return [f"{indent}{value:.3f}  {printable(word)}" for word, value in found]
 
 
 def neighbors(arguments: argparse.Namespace) -> None:
@@ -28,6 +28,12 @@ def analogy(arguments: argparse.Namespace) -> None:
     """A is to B as C is to what?"""
     found = api.load(arguments.model).analogy(arguments.a, arguments.b, arguments.c, arguments.k)
     show(arguments, _as_json(found), _as_lines(found))
+
+
+def next_(arguments: argparse.Namespace) -> None:
+    """Show the likeliest next words, by an n-gram language model."""
+    found = api.load(arguments.model).next_words(" ".join(arguments.text), arguments.k)
+    show(arguments, _as_json(found, "probability"), _as_lines(found))
 
 
 def evaluate(arguments: argparse.Namespace) -> None:
@@ -48,7 +54,7 @@ def _outline(value: dict[str, Any], indent: str = "") -> Iterator[str]:
             yield f"{indent}{key}:"
             yield from _outline(inner, indent + "  ")
         elif key == "epochs" and isinstance(inner, list):
-            for measure in ("loss", "holdout_loss", "holdout_perplexity"):
+            for measure in ("loss", "holdout_loss", "holdout_perplexity", "unigram_perplexity"):
                 if figures := [f"{epoch[measure]:.3f}" for epoch in inner if measure in epoch]:
                     yield f"{indent}{measure} by epoch: {' '.join(figures)}"
         elif key in ("files", "stop_words") and inner:
@@ -67,12 +73,13 @@ def info(arguments: argparse.Namespace) -> None:
 
 
 def register(commands: Commands) -> None:
-    parsers = {run: add_command(commands, run) for run in (neighbors, analogy, evaluate, info)}
+    parsers = {run: add_command(commands, run) for run in (neighbors, analogy, next_, evaluate, info)}
     for parser in parsers.values():
         parser.add_argument("model", metavar="MODEL")
     parsers[neighbors].add_argument("words", nargs="+", metavar="WORD")
     for name in "abc":
         parsers[analogy].add_argument(name, metavar=name.upper())
-    for run in (neighbors, analogy):
+    parsers[next_].add_argument("text", nargs="+", metavar="TEXT")
+    for run in (neighbors, analogy, next_):
         parsers[run].add_argument("-k", type=int, default=10, help="How many words to show. Default: 10.")
     parsers[evaluate].add_argument("files", nargs="+", metavar="FILE")

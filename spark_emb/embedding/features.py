@@ -2,13 +2,15 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from spark_emb.embedding.matrices import matrix, vector_column
+from spark_emb.embedding.paragraphs import ParagraphVectors
+from spark_emb.embedding.parts import Part
 from spark_emb.errors import SettingError
 from spark_emb.kernels.pooling import bags, first_known, weighted_sums
 from spark_emb.settings import EmbedSettings
@@ -21,25 +23,20 @@ if TYPE_CHECKING:
 SPARSE = ("one-hot", "tfidf")
 BY_ID = (*SPARSE, "ids")
 _VALUES_AT_ONCE = 1 << 22
-_DOCUMENTS_AT_ONCE = 10_000
-
-
-class Part(NamedTuple):
-    """The result for consecutive documents."""
-
-    column: pa.Array
-    lengths: np.ndarray  # in tokens
-    damaged: np.ndarray
-    unknown: int  # tokens outside the vocabulary
+_DOCUMENTS_AT_ONCE, _INFERRED_AT_ONCE = 10_000, 1000
 
 
 class Featurizer:
     """Holds only what its features need, since it is sent to the executors."""
 
     def __init__(self, embedding: "Embedding", settings: EmbedSettings) -> None:
-        self.kind, self.length, self.dim = settings.as_, settings.length, embedding.dim
+        self.kind = settings.as_ or ("document" if embedding.model == "doc2vec" else "mean")
+        self.length, self.dim = settings.length, embedding.dim
+        if self.kind == "words":
+            raise SettingError("--as words needs a transformer. For this model, pass --as sequence.")
+        self._paragraphs = ParagraphVectors(embedding) if self.kind == "document" else None
         self._tokenizer = dataclasses.replace(embedding.tokenizer, name=settings.tokenizer or embedding.tokenizer.name)
-        vocabulary, of_vectors = embedding.vocabulary, self.kind not in BY_ID
+        vocabulary, of_vectors = embedding.vocabulary, self.kind not in (*BY_ID, "document")
         self._words = vocabulary.words
         self._vectors = embedding.vectors if of_vectors else np.zeros(0)
         self._ngrams = embedding.ngrams if of_vectors else None
@@ -87,6 +84,8 @@ class Featurizer:
         return firsts
 
     def _dense(self, tokens: Tokens, ids: np.ndarray) -> np.ndarray:
+        if self._paragraphs:
+            return self._paragraphs(tokens, ids)
         if self.kind == "ids":
             return self._firsts(ids[tokens.ids], tokens) + 1
         vectors, words, rows = self._word_vectors(tokens, ids)
@@ -121,11 +120,12 @@ class Featurizer:
             column = vector_column(self._dense(tokens, ids), null)
         return Part(column, np.diff(tokens.offsets), damaged, int(np.count_nonzero((ids < 0)[tokens.ids])))
 
-    def in_parts(self, batch: pa.Array, nulls: bool = True) -> Iterator[Part]:
-        """Without `nulls`, a null text is an empty one."""
-        step = min(_DOCUMENTS_AT_ONCE, _VALUES_AT_ONCE // self.width)
-        for first in range(0, len(batch), step):
-            yield self._part(batch[first : first + step], nulls)
+    def in_parts(
+        self, batch: pa.Array, nulls: bool = True, each: Callable[..., Iterator[Part]] = map
+    ) -> Iterator[Part]:
+        """Without `nulls`, a null text is an empty one. `each` may be a pool's map."""
+        step = min(_INFERRED_AT_ONCE if self._paragraphs else _DOCUMENTS_AT_ONCE, _VALUES_AT_ONCE // self.width)
+        return each(lambda first: self._part(batch[first : first + step], nulls), range(0, len(batch), step))
 
 
 def to_numpy(featurizer: Featurizer, columns: list[pa.Array]) -> Any:

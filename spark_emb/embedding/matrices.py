@@ -23,6 +23,8 @@ def row_table(rows: np.ndarray, key: str = "id", keys: np.ndarray | None = None)
     return pa.table({key: numbers.astype(np.int32), "vector": chunked_vectors(np.ascontiguousarray(rows))})
 
 
-def matrix(column: pa.ChunkedArray, dim: int) -> np.ndarray:
+def matrix(column: pa.ChunkedArray, dim: int | None = None) -> np.ndarray:
+    """`dim` is needed only if the column may be empty."""
+    dim = dim or len(column[0])
     pieces = [chunk.flatten().to_numpy().reshape(-1, dim) for chunk in column.chunks]
     return pieces[0] if len(pieces) == 1 else np.concatenate(pieces or [np.zeros((0, dim), np.float32)])

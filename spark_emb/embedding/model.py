@@ -3,15 +3,18 @@
 import functools
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, overload
 
 import numpy as np
 import pyarrow as pa
 
 from spark_emb.embedding import folder, search
+from spark_emb.embedding.language import NextWords
 from spark_emb.embedding.matrices import chunked_vectors, matrix
 from spark_emb.embedding.subwords import NgramVectors
-from spark_emb.errors import SettingError, UnknownWordError, suggestion
+from spark_emb.errors import ModelError, SettingError, UnknownWordError, suggestion
+from spark_emb.machine import usable_cores
 from spark_emb.settings import EmbedSettings
 from spark_emb.storage import Place, Uri, locate
 from spark_emb.text.tokenizer import Tokenizer, as_batch
@@ -24,6 +27,11 @@ _SPELLINGS_SEARCHED = 100_000
 
 def _is_word(query: object) -> bool:
     return isinstance(query, str | int | np.integer)
+
+
+def _check_k(k: int) -> None:
+    if not isinstance(k, int | np.integer) or k < 1:
+        raise SettingError(f"k must be a whole number from 1, not {k!r}.")
 
 
 class Embedding:
@@ -52,6 +60,11 @@ class Embedding:
     @property
     def dim(self) -> int:
         return int(self.vectors.shape[1])
+
+    @property
+    def model(self) -> str | None:
+        """The --model that it was trained as. None if it was imported."""
+        return self.info.get("settings", {}).get("model")
 
     @functools.cached_property
     def words(self) -> list[str]:
@@ -116,8 +129,7 @@ class Embedding:
         return float(left @ right)
 
     def _ranked(self, queries: np.ndarray, k: int, excluded: np.ndarray) -> list[Neighbors]:
-        if k < 1:
-            raise SettingError(f"k must be at least 1, not {k}.")
+        _check_k(k)
         if queries.shape[1:] != (self.dim,) or not np.isfinite(queries).all():
             raise SettingError(f"A query vector must be {self.dim} finite numbers.")
         ids, cosines = search.nearest(self.vectors, self._inverse_norms, queries, k, excluded)
@@ -133,6 +145,8 @@ class Embedding:
     def neighbors(self, query: Sequence[Any] | np.ndarray, k: int = 10) -> list[Any]: ...
     def neighbors(self, query: Any, k: int = 10) -> list[Any]:
         """The nearest words to a word or a vector, with their cosines; or such a list for each of many."""
+        if not _is_word(query) and not hasattr(query, "__getitem__"):
+            raise SettingError(f"A query is a word, a vector or a list of either, not {query!r}.")
         single = _is_word(query) or (len(query) > 0 and isinstance(query[0], float | np.floating))
         queries = [query] if single else query
         if all(map(_is_word, queries)):
@@ -146,12 +160,28 @@ class Embedding:
         first, second, third = search.unit(self[[a, b, c]])
         return self._ranked((second - first + third)[None], k, self.ids([a, b, c])[None])[0]
 
-    def embed(self, documents: Iterable[Any], as_: str = "mean", **settings: Any) -> Any:
+    def embed(self, documents: Iterable[Any], as_: str | None = None, **settings: Any) -> Any:
         """Features of texts or token lists, without Spark: a NumPy array, or for one-hot and tfidf a SciPy one."""
         from spark_emb.embedding.features import Featurizer, to_numpy
 
         featurizer = Featurizer(self, EmbedSettings.of(as_=as_, **settings))
-        return to_numpy(featurizer, [part.column for part in featurizer.in_parts(as_batch(documents), nulls=False)])
+        with ThreadPoolExecutor(usable_cores()) as pool:
+            columns = [part.column for part in featurizer.in_parts(as_batch(documents), False, pool.map)]
+        return to_numpy(featurizer, columns)
+
+    @functools.cached_property
+    def _next_words(self) -> NextWords:
+        if self.model != "ngram-lm":
+            raise ModelError("Only a model trained with --model ngram-lm predicts the next word.")
+        layers = (matrix(self.tables[name]["vector"]) for name in ("hidden", "output"))
+        return NextWords(self.vectors, next(layers), next(layers), self.vocabulary.counts)
+
+    def next_words(self, text: str | Sequence[Word], k: int = 10) -> Neighbors:
+        """The likeliest words to follow a text or a list of tokens, with their probabilities."""
+        _check_k(k)
+        ids = self.ids(self.tokenizer([text])[0])
+        probabilities = self._next_words.probabilities(ids[ids >= 0])
+        return [(self.words[i], float(probabilities[i])) for i in np.argsort(-probabilities, kind="stable")[:k]]
 
     def layer_weights(self) -> np.ndarray:
         """The matrix that the features `ids` index: a row of zeros for padding, and then the vectors."""

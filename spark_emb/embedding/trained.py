@@ -1,25 +1,12 @@
-"""Turn trained weights into what a model stores, and a stored model back into weights."""
+"""Turn a stored model back into weights to train on."""
 
 import numpy as np
-import pyarrow as pa
 
-from spark_emb.embedding.matrices import matrix, row_table
+from spark_emb.embedding.matrices import matrix
 from spark_emb.embedding.model import Embedding
 from spark_emb.kernels.pooling import weighted_sums
 from spark_emb.training.tables import Weights
 from spark_emb.training.word2vec import Word2Vec
-
-
-def stored_form(objective: Word2Vec, weights: Weights, words: int) -> tuple[np.ndarray, dict[str, pa.Table]]:
-    """The final vectors and the other tables. Empties `weights` as it goes, to hold one copy of each."""
-    dim, subwords = objective.tables["input"].dim, objective.subwords
-    tables = {"output": row_table(weights.pop("output")[:words, :dim])}
-    inputs = weights.pop("input")
-    if subwords is None:
-        return np.ascontiguousarray(inputs[:, :dim]), tables
-    tables["input"] = row_table(inputs[subwords.word_rows, :dim])
-    tables["ngrams"] = row_table(inputs[subwords.bucket_rows, :dim], "bucket", subwords.buckets)
-    return np.ascontiguousarray(subwords.word_vectors(inputs)[:, :dim]), tables
 
 
 def take_over(earlier: Embedding, earlier_ids: np.ndarray, objective: Word2Vec, weights: Weights) -> None:

@@ -13,16 +13,15 @@ import numpy as np
 import pyarrow as pa
 
 from spark_emb.errors import InputError
-from spark_emb.storage import Place
+from spark_emb.storage import CODECS, Place
 
 MAX_DIM = 65_536
 BLOCK_BYTES = 1 << 23
 _LONGEST_WORD = 1 << 14
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}
 
 
 def codec_of(place: Place) -> str | None:
-    return _CODECS.get(Path(place.path).suffix.lower())
+    return CODECS.get(Path(place.path).suffix.lower())
 
 
 class Stream:

@@ -1,11 +1,14 @@
 """The plain data that the training kernels read and write."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from spark_emb.jit import inlined
 from spark_emb.kernels.simd import CACHE_LINE, prefetch
+
+if TYPE_CHECKING:
+    from spark_emb.kernels.softmax import Softmax
 
 MAX_DOCUMENT = 4096  # tokens; the encoder cuts longer documents into pieces
 SPAN = 512  # tokens that are planned ahead, rounded up to whole documents
@@ -52,8 +55,10 @@ class Recipe(NamedTuple):
     loss: int
     window: int
     negatives: int
+    target_gain: float  # with a mean as the input: the targets' rate, as a share of its own
     update_rate: int
     words: int
+    fewest_words: int  # of a document that is worth training
     keep: np.ndarray  # the threshold that each word survives subsampling by; the last serves all later words
     noise: np.ndarray  # alias table of negatives
     path_starts: np.ndarray  # word w's way from the root is paths[path_starts[w] : path_starts[w + 1]]
@@ -83,5 +88,12 @@ class Scratch(NamedTuple):
     means: np.ndarray  # the addresses of their means
     errors: np.ndarray
     spare: np.ndarray  # the target of unused places in a block
-    logits: np.ndarray
-    transposed: np.ndarray
+    piece: np.ndarray  # the offsets of one document
+    priors: np.ndarray  # zeros
+    softmax: "Softmax"
+
+
+@inlined
+def pair_at(rows: np.ndarray, index: int) -> tuple[np.intp, np.intp]:
+    first = np.intp(rows.ctypes.data) + index * rows.strides[0]
+    return first, first + len(rows) // 2 * rows.strides[0]

@@ -108,16 +108,18 @@ def window_step(
 
 @stripwise
 def _update_one(
-    strip: Strip, offset: int, row: int, plan: Plan, start: int, stop: int, errors: int, ahead: int
+    strip: Strip, offset: int, row: int, plan: Plan, start: int, stop: int, errors: int, ahead: int, rate: float
 ) -> None:
-    x = moved = load(row + offset, strip)
+    moved = load(row + offset, strip)
+    x = fma(moved, splat(rate), zeros_like(strip))
     for index in range(np.uintp(start), np.uintp(stop)):
         for place in range(BLOCK):
             target, error = plan.targets[index, place] + offset, broadcast(errors, 4 * place)
             prefetch(plan.targets[index + np.uintp(ahead), place] + offset, strip)
             before = load(target, strip)
             moved = fma(error, before, moved)
-            store(target, strip, fma(error, x, before))
+            if rate:
+                store(target, strip, fma(error, x, before))
         errors += _SLOT_BYTES
     store(row + offset, strip, moved)
 
@@ -128,14 +130,15 @@ def batch_step(
 ) -> tuple[Vector, Vector]:
     """Train one input row for each focus from `first` on, against that focus's blocks.
 
+    The targets learn at `rate` and the inputs at 1, so that the caller may pass their change on at any rate.
     One row is too little to keep the CPU busy through the sigmoid, so each phase runs for the whole batch.
     """
     start, stop = plan.first_blocks[first], plan.first_blocks[first + len(inputs)]
     for i in range(len(inputs)):
         for index in range(plan.first_blocks[first + i], plan.first_blocks[first + i + 1]):
             _score(inputs[i:], 1, _block(plan.targets, index), errors + (index - start) * _SLOT_BYTES, row_bytes)
-    sums = _scores_to_errors(errors, stop - start, np.intp(plan.signs.ctypes.data) + start * _SLOT_BYTES, False, rate)
+    sums = _scores_to_errors(errors, stop - start, np.intp(plan.signs.ctypes.data) + start * _SLOT_BYTES, False, 1.0)
     for i in range(len(inputs)):
         own = plan.first_blocks[first + i], plan.first_blocks[first + i + 1]
-        _update_one(row_bytes, inputs[i], plan, *own, errors + (own[0] - start) * _SLOT_BYTES, stop - start)
+        _update_one(row_bytes, inputs[i], plan, *own, errors + (own[0] - start) * _SLOT_BYTES, stop - start, rate)
     return sums

@@ -23,10 +23,10 @@ def plan_windows(
             word = ids[np.uintp(position)]
             plan.words[np.uintp(count)] = word
             count += passes(random_bits(seed + position), recipe.keep[np.uintp(min(word, len(recipe.keep) - 1))])
-        if count == first + 1:  # a word alone has no context
+        if count < first + recipe.fewest_words:
             count = first
         for focus in range(first, count):
-            reach = 1 + below(random_bits(reaches + focus), recipe.window)
+            reach = recipe.window - below(random_bits(reaches + focus), recipe.window)
             plan.starts[focus] = max(first, focus - reach)
             plan.stops[focus] = min(count, focus + reach + 1)
         document += 1

@@ -15,12 +15,13 @@ from spark_emb.kernels.layout import (
     Scratch,
     address,
     aligned_zeros,
+    pair_at,
     prefetch_list,
 )
 from spark_emb.kernels.logistic import BLOCK, MOST_INPUTS, SLOTS, batch_step, window_step
 from spark_emb.kernels.planning import plan_negatives, plan_paths, plan_windows
 from spark_emb.kernels.simd import LANES, prefetch, splat
-from spark_emb.kernels.softmax import BATCH, softmax_step
+from spark_emb.kernels.softmax import BATCH, learn, predict, reward, softmax_memory
 from spark_emb.kernels.vector_math import Vector, gather_mean, prefetch_row, scatter_change, total
 
 _MEANS_BATCH = 4  # focuses that CBOW trains at once
@@ -46,23 +47,18 @@ def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scrat
         ring=aligned_zeros(2 << (2 * recipe.window + batch).bit_length(), width),
         hidden=hidden,
         means=hidden.ctypes.data + np.arange(batch) * hidden.strides[0],
-        errors=aligned_zeros(max(MOST_INPUTS, _MEANS_BATCH * per_word), BATCH),
+        errors=aligned_zeros(max(MOST_INPUTS, _MEANS_BATCH * per_word), 2 * SLOTS),
         spare=aligned_zeros(1, width),
-        logits=aligned_zeros(output_rows if recipe.loss == SOFTMAX else 0, BATCH),
-        transposed=aligned_zeros(width, BATCH),
+        piece=np.zeros(2, np.int64),
+        priors=np.zeros(recipe.words * (recipe.loss == SOFTMAX), np.float32),
+        softmax=softmax_memory(output_rows * (recipe.loss == SOFTMAX), width),
     )
-
-
-@inlined
-def _pair(rows: np.ndarray, index: int) -> tuple[np.intp, np.intp]:
-    first = np.intp(rows.ctypes.data) + index * rows.strides[0]
-    return first, first + len(rows) // 2 * rows.strides[0]
 
 
 @inlined
 def _enter(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position: int, count: int) -> None:
     """Form a word's mean of n-grams once, as it comes within reach of the focus."""
-    pair = _pair(scratch.ring, position & (len(scratch.ring) // 2 - 1))
+    pair = pair_at(scratch.ring, position & (len(scratch.ring) // 2 - 1))
     word, soon, starts = plan.words[position], plan.words[min(position + 2, count - 1)], recipe.part_starts
     upcoming = recipe.parts[starts[soon] : recipe.twin_starts[soon]]
     gather_mean(inputs.row_bytes, inputs, recipe.parts[starts[word] : starts[word + 1]], pair, upcoming)
@@ -74,7 +70,7 @@ def _enter(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position:
 @inlined
 def _leave(scratch: Scratch, plan: Plan, recipe: Recipe, inputs: Rows, position: int) -> None:
     """Hand all that the mean has learnt to each of its n-grams, undivided as in fastText."""
-    pair, word = _pair(scratch.ring, position & (len(scratch.ring) // 2 - 1)), plan.words[position]
+    pair, word = pair_at(scratch.ring, position & (len(scratch.ring) // 2 - 1)), plan.words[position]
     parts = recipe.parts[recipe.part_starts[word] : recipe.twin_starts[word]]
     scatter_change(inputs.row_bytes, inputs, parts, pair, 1.0)
 
@@ -107,6 +103,23 @@ def _inputs_of(context: tuple[np.uintp, np.uintp], cbow: bool) -> slice:
     return slice(context[0], context[1]) if cbow else slice(context[0] - np.uintp(1), context[0])
 
 
+@kernel
+def _softmax_step(
+    scratch: Scratch, plan: Plan, first: int, stop: int, cbow: bool, outputs: np.ndarray, rate: float
+) -> tuple[float, float]:
+    """Each hidden row predicts its focus (CBOW), or else its context."""
+    predict(scratch.softmax, scratch.hidden[:BATCH], outputs, scratch.priors)
+    loss, examples, words = 0.0, 0, plan.words
+    for focus in range(first, stop):
+        start = plan.starts[focus]
+        words[start], words[focus] = words[focus], words[start]
+        targets = words[start : start + 1] if cbow else words[start + 1 : plan.stops[focus]]
+        loss, examples = loss + reward(scratch.softmax, focus - first, targets), examples + len(targets)
+        words[start], words[focus] = words[focus], words[start]
+    learn(scratch.softmax, scratch.hidden[:BATCH], outputs, rate)
+    return loss, float(examples)  # the second derivatives of one softmax sum to nearly 1
+
+
 @inlined
 def _train_means(
     scratch: Scratch, plan: Plan, recipe: Recipe, first: int, stop: int, softmax_rows: np.ndarray, rate: float
@@ -117,18 +130,18 @@ def _train_means(
         rows = scratch.vectors[_inputs_of(_swap_focus(scratch, plan, focus), recipe.cbow)]
         soon = min(focus + recipe.window + 2 * _MEANS_BATCH, len(scratch.vectors) - 1)
         prefetch_row(row_bytes, scratch.vectors[soon])
-        gather_mean(row_bytes, by_address, rows, _pair(scratch.hidden, focus - first), rows[:0])
+        gather_mean(row_bytes, by_address, rows, pair_at(scratch.hidden, focus - first), rows[:0])
         _swap_focus(scratch, plan, focus)
     if recipe.loss == SOFTMAX:
-        totals = softmax_step(scratch, plan, first, stop - first, recipe.cbow, softmax_rows, recipe.words, rate)
+        totals = _softmax_step(scratch, plan, first, stop, recipe.cbow, softmax_rows, rate * recipe.target_gain)
         sums = splat(totals[0] / LANES), splat(totals[1] / LANES)
     else:
         errors = np.intp(scratch.errors.ctypes.data)
-        sums = batch_step(scratch.means[: stop - first], plan, first, errors, rate, row_bytes)
+        sums = batch_step(scratch.means[: stop - first], plan, first, errors, rate * recipe.target_gain, row_bytes)
     for focus in range(first, stop):
         rows = scratch.vectors[_inputs_of(_swap_focus(scratch, plan, focus), recipe.cbow)]
-        share = np.float32(1) / np.float32(len(rows))
-        scatter_change(row_bytes, by_address, rows, _pair(scratch.hidden, focus - first), share)
+        share = np.float32(rate) / np.float32(len(rows))
+        scatter_change(row_bytes, by_address, rows, pair_at(scratch.hidden, focus - first), share)
         _swap_focus(scratch, plan, focus)
     return sums
 

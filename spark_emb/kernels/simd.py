@@ -94,6 +94,14 @@ def store(_: Any, address: Any, offset: Any, vector: Any) -> Any:
 
 
 @intrinsic
+def store_one(_: Any, address: Any, number: Any) -> Any:
+    def emit(builder: Any, address: Any, number: Any) -> None:
+        builder.store(number, _pointer(builder, address, _I32(0), _F32))
+
+    return _memberwise(emit, types.intp, types.float32, result=types.none)
+
+
+@intrinsic
 def add_to(_: Any, address: Any, offset: Any, vector: Any) -> Any:
     """Add to memory one member after another, so that a repeated address gets both updates."""
 

@@ -17,8 +17,7 @@ from spark_emb.spark.train import Counted, Training
 from spark_emb.storage import Place
 from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.training.loop import Samples
-from spark_emb.training.tables import Weights, derive_seed
-from spark_emb.training.word2vec import Word2Vec
+from spark_emb.training.tables import Objective, Weights, derive_seed
 
 
 @dataclass(frozen=True)
@@ -48,19 +47,20 @@ def next_candidate(
         counts, totals = count_words(training.space, chunks, 1, len(earlier) + fading.MOST_PENDING)
     totals.tally.check(settings.max_bad_share, settings.encoding)
     grown = fading.grow(earlier, pending, counts, totals.tally.documents, settings)
-    continuation, measures = Continuation(earlier, grown), {"volume": totals.tokens}
+    continuation = Continuation(earlier, grown)
+    measures: dict[str, float] = {"volume": totals.tokens}
 
-    def start(objective: Word2Vec, weights: Weights, samples: Samples) -> None:
+    def start(objective: Objective, weights: Weights, samples: Samples) -> None:
         continuation.start(objective, weights)
         if "output" in earlier.tables and samples.probe.tokens:  # judged by a model that has not seen the text
-            measures.update(checks.signals(objective, weights, samples.probe))  # type: ignore[arg-type]
+            measures.update(checks.signals(objective, weights, samples.probe))
 
     # A seed of its own for each parent also keeps a run from resuming another parent's checkpoint.
     seed = derive_seed(settings.seed, *earlier.info["version"].encode())
     training.settings = dataclasses.replace(settings, seed=seed)
     counted = Counted(chunks, tokenizer, grown.vocabulary, totals, max(1, int(grown.fresh_counts.sum())))
     fitted = training.fit(counted, output, start)
-    continuation.finish(fitted.objective, fitted.weights)
+    continuation.finish(fitted.weights)
     embedding = fitted.embedding()
     embedding.tables = {**embedding.tables, "faded": grown.exact}
     return Candidate(embedding, grown.pending, totals.tally, measures)

@@ -6,7 +6,8 @@ from spark_emb.analysis.drift import COMPARED_WORDS, rotation
 from spark_emb.embedding.model import Embedding
 from spark_emb.embedding.trained import take_over
 from spark_emb.lake.fading import Grown
-from spark_emb.training.tables import Weights
+from spark_emb.training.subwords import Subwords
+from spark_emb.training.tables import Objective, Weights
 from spark_emb.training.word2vec import Word2Vec
 
 # A row keeps this multiple of its share of new evidence. On Wikipedia 3 and 4 did best, and 8 lost quality.
@@ -18,14 +19,17 @@ class Continuation:
     def __init__(self, earlier: Embedding, grown: Grown) -> None:
         self._earlier, self._grown = earlier, grown
         self._start: Weights = {}
+        self._subwords: Subwords | None = None
 
-    def start(self, objective: Word2Vec, weights: Weights) -> None:
+    def start(self, objective: Objective, weights: Weights) -> None:
+        assert isinstance(objective, Word2Vec)  # a store takes no other
+        self._subwords = objective.subwords
         take_over(self._earlier, self._grown.earlier_ids, objective, weights)
         self._start = {name: rows.copy() for name, rows in weights.items()}
 
-    def _gains(self, objective: Word2Vec) -> dict[str, np.ndarray]:
+    def _gains(self) -> dict[str, np.ndarray]:
         """Training on one day fits that day. A row keeps a part of its move, by how much of its evidence is new."""
-        grown, subwords = self._grown, objective.subwords
+        grown, subwords = self._grown, self._subwords
         counts = np.maximum(grown.vocabulary.counts, 1)
         fresh = np.where(grown.earlier_ids >= 0, grown.fresh_counts, counts)
         shares = {"input": fresh / counts, "output": fresh / counts}
@@ -42,17 +46,17 @@ class Continuation:
             for name, share in shares.items()
         }
 
-    def finish(self, objective: Word2Vec, weights: Weights) -> None:
-        for name, gain in self._gains(objective).items():
+    def finish(self, weights: Weights) -> None:
+        for name, gain in self._gains().items():
             start = self._start.pop(name)
             weights[name] -= start
             weights[name] *= gain
             weights[name] += start
-        self._align(objective, weights)
+        self._align(weights)
 
-    def _align(self, objective: Word2Vec, weights: Weights) -> None:
+    def _align(self, weights: Weights) -> None:
         """Undo what moved the space as a whole: a turn, a change of scale, and a shift of the mean word."""
-        dim, subwords = self._earlier.dim, objective.subwords
+        dim, subwords = self._earlier.dim, self._subwords
         anchors = np.flatnonzero(self._grown.earlier_ids >= 0)[:COMPARED_WORDS]
         if len(anchors) < dim:  # too few to fix a rotation
             return

@@ -24,6 +24,8 @@ def heritable(settings: RefreshSettings, earlier: Embedding | None) -> dict[str,
 
 
 def check_refreshable(settings: RefreshSettings) -> RefreshSettings:
+    if settings.model not in ("skipgram", "cbow"):
+        raise SettingError(f"A store serves skip-gram and CBOW, not --model {settings.model}.")
     if settings.loss != "ns":
         raise SettingError(
             f"A store serves skip-gram and CBOW with negative sampling, not --loss {settings.loss}, "

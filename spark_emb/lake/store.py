@@ -53,7 +53,10 @@ class Store:
     def exists(self) -> bool:
         marker = _STORE.manifest(self.place)
         if marker and marker.get("format_version") != _FORMAT_VERSION:
-            raise ModelError(f"{self} has a newer format than this release reads. Upgrade spark-emb.")
+            raise ModelError(
+                f"{self} has format version {marker.get('format_version')}; this release reads {_FORMAT_VERSION}. "
+                "Upgrade spark-emb."
+            )
         return marker is not None
 
     def check_new(self) -> None:

@@ -57,12 +57,15 @@ class Corpus:
         return Samples(picked.between(0, warm_up), picked.between(0, probe), picked.between(1, 2))
 
 
-def _encoded(tokens: Tokens, index: WordIndex, holdout: float, random: np.random.Generator) -> Documents:
-    """Without unknown words, and with long documents cut up so that they spread over partitions and threads."""
+def encoded(tokens: Tokens, index: WordIndex, holdout: float = 0) -> Documents:
+    """Without unknown words, and with long documents cut up so that they spread over partitions and threads.
+
+    A place is 1 if the document is held out, and else 0.
+    """
     ids = np.empty(len(tokens.ids) + 1, np.int32)
     offsets = np.zeros(len(tokens) + len(tokens.ids) // MAX_DOCUMENT + 1, np.int64)
     offsets = offsets[: translate(tokens.ids, tokens.offsets, index.find(tokens.words), ids, offsets) + 1]
-    places = random.random(len(offsets) - 1)
+    places = np.zeros(len(offsets) - 1)
     if holdout:  # by content, so that no copy of a held-out document is trained on
         places += document_hashes(Tokens(index.words, ids, offsets), index.hashes) < np.uint64(holdout * 2**64)
     return Documents(ids, offsets, places)
@@ -87,21 +90,31 @@ def _into_cells(pieces: Iterable[Parcel[Documents]], cuts: list[float], packer: 
                 yield Cell(*span, packer.pack(Documents.joined(parts).in_order()))
 
 
-def encode(
-    space: Workspace, chunks: Chunks, vocabulary: Vocabulary, tokens: int, partitions: int, settings: Settings
-) -> Corpus:
-    packer, words, seed, holdout = space.packer, space.broadcast(vocabulary.words), settings.seed, settings.holdout
-    cells = -(-tokens // (partitions * _CELL_TOKENS))
+def dealt(space: Workspace, batches: "RDD[Documents]", tokens: int, partitions: int, seed: int) -> Corpus:
+    """Gives each document a partition, and adds a random fraction to its place."""
+    packer, cells = space.packer, -(-tokens // (partitions * _CELL_TOKENS))
     cuts = np.linspace(0, 2, 2 * cells + 1).tolist()
 
-    def deal(source: int, parcels: Iterable[Parcel[Chunk]]) -> Iterator[tuple[int, Parcel[Documents]]]:
-        index, random = WordIndex(words.open()), np.random.default_rng([seed, source])
-        for chunk in map(Parcel.open, parcels):
-            documents = _encoded(chunk.tokens, index, holdout, random)
+    def deal(source: int, own_batches: Iterable[Documents]) -> Iterator[tuple[int, Parcel[Documents]]]:
+        random = np.random.default_rng([seed, source])
+        for batch in own_batches:
+            documents = Documents(batch.ids, batch.offsets, batch.places + random.random(len(batch.places)))
             order = np.argsort(documents.places)
             for partition, own in enumerate(shares(random.integers(partitions, size=len(order)), partitions)):
                 if len(own):
                     yield partition, packer.pack(documents.take(order[own]))
 
-    pieces = space.shuffled(chunks.mapPartitionsWithIndex(deal), partitions).values()
+    pieces = space.shuffled(batches.mapPartitionsWithIndex(deal), partitions).values()
     return Corpus(space.kept(pieces.mapPartitions(lambda part: _into_cells(part, cuts, packer))), tokens)
+
+
+def encode(
+    space: Workspace, chunks: Chunks, vocabulary: Vocabulary, tokens: int, partitions: int, settings: Settings
+) -> Corpus:
+    words, holdout = space.broadcast(vocabulary.words), settings.holdout
+
+    def encode_all(parcels: Iterable[Parcel[Chunk]]) -> Iterator[Documents]:
+        index = WordIndex(words.open())
+        return (encoded(parcel.open().tokens, index, holdout) for parcel in parcels)
+
+    return dealt(space, chunks.mapPartitions(encode_all), tokens, partitions, settings.seed)

@@ -13,10 +13,9 @@ from pyspark.sql import DataFrame, DataFrameReader
 from spark_emb.errors import InputError
 from spark_emb.spark.failures import file_name, unreadable
 from spark_emb.spark.hadoop import Hadoop
-from spark_emb.storage import Uri, without_secrets
+from spark_emb.storage import CODECS, Uri, without_secrets
 
 HEAD_BYTES = 1 << 18
-_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".zstd": "zstd"}
 _KINDS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".parquet": "parquet", ".orc": "orc"}
 _KINDS |= dict.fromkeys((".json", ".jsonl", ".ndjson"), "json")
 _JSON_LINE = re.compile(rb'(\xef\xbb\xbf)?(.*\n)?\s*\{\s*"[^"\n]*"\s*:')  # the first line may be cut
@@ -45,7 +44,7 @@ class InputFile:
 
     @property
     def codec(self) -> str | None:
-        return _CODECS.get(os.path.splitext(self.uri)[1])
+        return CODECS.get(os.path.splitext(self.uri)[1])
 
     @property
     def suffix(self) -> str:

@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import DataType, StructField, StructType
 
-from spark_emb.embedding.features import Part
+from spark_emb.embedding.parts import Part
 from spark_emb.spark.records import FILE, NOTE, TEXT
 from spark_emb.spark.tally import Tally
 from spark_emb.text.tokenizer import Tokenizer
@@ -33,7 +33,7 @@ class TokenMapper:
 
     def in_parts(self, batch: pa.Array) -> Iterator[Part]:
         tokens, damaged = self.tokenizer.split(batch)
-        yield Part(tokens.to_arrow(batch.is_null()), np.diff(tokens.offsets), damaged, 0)
+        yield Part(tokens.to_arrow(batch.is_null()), np.diff(tokens.offsets), damaged)
 
 
 class _ByPartition(AccumulatorParam[dict[int, Tally]]):
@@ -86,6 +86,7 @@ def with_column(
                 if accumulator:
                     tally.note(rows[FILE], rows[NOTE], part.lengths, part.damaged)
                     tally.unknown_tokens += part.unknown
+                    tally.cut_texts += part.cut
                 yield pa.record_batch([*map(rows.column, names), convert(part.column)], [*names, _RESULT])
         if accumulator and (task := TaskContext.get()):
             accumulator.add({task.partitionId(): tally})

@@ -1,9 +1,10 @@
 """A Spark ML estimator and model that answer to the names of MLlib's Word2Vec."""
 
 # ruff: noqa: N802
+import contextlib
 import dataclasses
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -20,8 +21,8 @@ from spark_emb import settings as groups
 from spark_emb.embedding.features import SPARSE, Featurizer
 from spark_emb.embedding.matrices import vector_column
 from spark_emb.embedding.model import Embedding, read_embedding
-from spark_emb.errors import SettingError, suggestion
-from spark_emb.settings import Declared, EmbedSettings, Settings
+from spark_emb.errors import ModelError, SettingError, SparkEmbError, suggestion
+from spark_emb.settings import Declared, EmbedSettings, Settings, flag
 from spark_emb.spark.hadoop import Hadoop
 from spark_emb.spark.row_jobs import add_column
 from spark_emb.spark.train import train
@@ -58,6 +59,17 @@ _DECLARED |= {
     "sample": (_DECLARED["sample"][0], 0.0),
     "quiet": (_DECLARED["quiet"][0], True),
 }
+
+
+@contextlib.contextmanager
+def _naming_params() -> Iterator[None]:
+    """Errors name flags, which an estimator's user knows as params."""
+    params = {flag(field.name): name for name, field in (_TRAINING | _FEATURES).items()} | {"--text-column": "inputCol"}
+    try:
+        yield
+    except SparkEmbError as error:
+        error.args = (re.sub(r"--[a-z-]+", lambda found: params.get(found[0], found[0]), str(error)),)
+        raise
 
 
 def _plain(value: Any) -> Any:
@@ -125,6 +137,7 @@ class Word2VecModel(Model, _Word2VecParams, DefaultParamsReadable["Word2VecModel
         self.embedding = embedding
         self.setParams(**{"vectorSize": embedding.dim, **params})
 
+    @_naming_params()
     def _transform(self, dataset: DataFrame) -> DataFrame:
         featurizer = Featurizer(self.embedding, EmbedSettings.of(**self._settings(_FEATURES)))
         name, kind = self._value("outputCol"), featurizer.kind
@@ -181,6 +194,8 @@ class _ModelWriter(DefaultParamsWriter):
 
 class _ModelReader(DefaultParamsReader[Word2VecModel]):
     def load(self, path: str) -> Word2VecModel:
+        if not (Hadoop(self.sparkSession).locate(path) / "metadata").exists():
+            raise ModelError(f"{path} is not a saved stage. For a model, write Word2VecModel(spark_emb.load(path)).")
         metadata = DefaultParamsReader.loadMetadata(path, self.sc)
         if not metadata["class"].startswith("spark_emb."):
             raise SettingError(f"{path} holds a {metadata['class']}. Convert it with `spark-emb import`.")
@@ -197,6 +212,7 @@ class Word2Vec(Estimator[Word2VecModel], _Word2VecParams, DefaultParamsReadable[
         super().__init__()
         self.setParams(**params)
 
+    @_naming_params()
     def _fit(self, dataset: DataFrame) -> Word2VecModel:
         settings = Settings.of(text_column=self._value("inputCol"), **self._settings(_TRAINING))
         model: Word2VecModel = self._copyValues(Word2VecModel(train(dataset, None, settings)))

@@ -8,6 +8,7 @@ from typing import Any
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
+from spark_emb.embedding.transformer import TransformerFeatures
 from spark_emb.errors import InputError, SettingError
 from spark_emb.progress import Progress
 from spark_emb.publishing import FolderKind
@@ -75,6 +76,9 @@ def _reported(tally: Tally, settings: RowSettings, vocabulary: bool) -> dict[str
     if vocabulary:
         report["unknown_share"] = share = tally.unknown_tokens / max(tally.tokens, 1)
         progress.say(f"{share:.1%} of {tally.tokens:,} tokens are not in the vocabulary.")
+        report["cut_texts"] = tally.cut_texts
+    if tally.cut_texts:
+        progress.say(f"{tally.cut_texts:,} texts were longer than the model takes, and were cut.")
     return report
 
 
@@ -92,6 +96,8 @@ def write_rows(
         TABLE.check(target, settings.overwrite)
         (mapper, description), rows = make(hadoop.locate), _rows(spark, source, settings)
         _check_name(name, rows.columns)
+        if isinstance(mapper, TransformerFeatures):  # so slow that even a small file is worth every core
+            rows = rows.repartition(max(rows.rdd.getNumPartitions(), spark.sparkContext.defaultParallelism))
         tallies = Tallies(rows)
         with TABLE.staging(target) as staged:
             writer = with_column(rows, mapper, name, tallies).write

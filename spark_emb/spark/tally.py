@@ -29,6 +29,7 @@ class Tally:
     overlong_tokens: int = 0
     tokens: int = 0
     unknown_tokens: int = 0
+    cut_texts: int = 0
 
     def note(self, files: pa.Array, notes: pa.Array, lengths: np.ndarray, damaged: np.ndarray) -> None:
         """`notes` holds what the reader said of each record, if anything."""
@@ -53,6 +54,7 @@ class Tally:
         self.overlong_tokens += other.overlong_tokens
         self.tokens += other.tokens
         self.unknown_tokens += other.unknown_tokens
+        self.cut_texts += other.cut_texts
 
     def check(self, max_bad_share: float, encoding: str) -> None:
         records: Counter[str] = Counter()

@@ -8,18 +8,20 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+import numpy as np
 from tqdm import tqdm
 
 from spark_emb import settings as groups
 from spark_emb.embedding.folder import MODEL
+from spark_emb.embedding.matrices import row_table
 from spark_emb.embedding.model import Embedding
-from spark_emb.embedding.trained import stored_form
 from spark_emb.errors import InputError
 from spark_emb.progress import Progress
 from spark_emb.settings import Settings
 from spark_emb.spark.chunks import Chunks, tokenize, with_phrases
 from spark_emb.spark.cluster import Cluster, Layout
 from spark_emb.spark.collocations import find_phrases
+from spark_emb.spark.cooccurrence import count_pairs
 from spark_emb.spark.corpus import encode
 from spark_emb.spark.counting import Totals, count_vocabulary
 from spark_emb.spark.hadoop import Hadoop
@@ -32,15 +34,29 @@ from spark_emb.storage import Place, Uri
 from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.checkpoints import Checkpoints, State
+from spark_emb.training.doc2vec import Doc2Vec
+from spark_emb.training.glove import Glove
+from spark_emb.training.language import LanguageModel
 from spark_emb.training.loop import Loop, Samples
 from spark_emb.training.schedule import schedule
-from spark_emb.training.tables import Weights, initial_weights
+from spark_emb.training.tables import Objective, Weights, initial_weights
 from spark_emb.training.word2vec import Word2Vec
 from spark_emb.version import VERSION
 
 SomeSettings = TypeVar("SomeSettings", bound=Settings)
 _SOFTMAX_FLOPS_PER_CORE = 1.5e11
 _WORTH_A_WARNING = 1800  # seconds
+_NOTHING_TRAINED = (
+    "Nothing was trained: no document kept two words of the vocabulary. "
+    "Give longer documents, lower --min-count, or pass --sample 0."
+)
+OBJECTIVES: dict[str, Callable[[Vocabulary, Settings], Objective]] = {
+    "skipgram": Word2Vec,
+    "cbow": Word2Vec,
+    "glove": Glove,
+    "doc2vec": Doc2Vec,
+    "ngram-lm": LanguageModel,
+}
 
 
 @dataclass(frozen=True)
@@ -55,19 +71,20 @@ class Counted:
 @dataclass(frozen=True)
 class Fitted:
     counted: Counted
-    objective: Word2Vec
+    objective: Objective
     weights: Weights
     samples: Samples
     info: dict[str, Any]
 
     def embedding(self) -> Embedding:
         """Uses up the weights."""
-        vectors, tables = stored_form(self.objective, self.weights, len(self.counted.vocabulary))
+        vectors, stored = self.objective.stored(self.weights)
+        vectors, tables = np.ascontiguousarray(vectors), {name: row_table(*stored.pop(name)) for name in list(stored)}
         return Embedding(self.counted.vocabulary, vectors, self.counted.tokenizer, tables, self.info)
 
 
 # Puts the weights to start from in place of the initial ones.
-Start = Callable[[Word2Vec, Weights, Samples], None]
+Start = Callable[[Objective, Weights, Samples], None]
 
 
 class Training:
@@ -96,11 +113,11 @@ class Training:
             self.progress.say("An unfinished run had other input or settings, so this one starts afresh.")
         return self.checkpoints.state
 
-    def _warn_if_hopeless(self, objective: Word2Vec, layout: Layout) -> None:
-        flops = 1.5 * objective.tables["output"].bytes * objective.kept_tokens * self.settings.epochs
+    def _warn_if_hopeless(self, objective: Objective, layout: Layout) -> None:
+        flops = 1.5 * objective.tables["output"].bytes * objective.softmax_tokens * self.settings.epochs
         cores = min(layout.partitions * layout.threads, self.space.context.defaultParallelism)
         seconds = flops / (_SOFTMAX_FLOPS_PER_CORE * cores)
-        if self.settings.loss == "softmax" and seconds > _WORTH_A_WARNING:
+        if seconds > _WORTH_A_WARNING:
             self.progress.say(
                 f"Full softmax over {objective.tables['output'].rows:,} words will take about "
                 f"{tqdm.format_interval(seconds)} (h:m:s). Pass --loss ns, or a smaller --max-vocab."
@@ -109,17 +126,21 @@ class Training:
     def fit(self, counted: Counted, output: Place | None, start: Start | None = None) -> Fitted:
         """Checkpoints go beside `output`."""
         settings, vocabulary, cluster = self.settings, counted.vocabulary, Cluster(self.space.context)
-        objective = Word2Vec(vocabulary, settings)
+        objective = OBJECTIVES[settings.model](vocabulary, settings)
         state = self._find_checkpoints(counted, output) if output else None
         layout = cluster.layout(settings, counted.tokens, state.partitions if state else settings.partitions)
         cluster.check_memory(objective.tables, layout, len(vocabulary), settings.dim)
         self._warn_if_hopeless(objective, layout)
-        rounds = schedule(
-            settings.epochs, objective.rate, layout.partitions, counted.tokens, settings.rounds, objective.drift
-        )
 
         with self.progress.stage("encode", f"Encoding {counted.tokens:,} tokens of {len(vocabulary):,} words"):
-            corpus = encode(self.space, counted.chunks, vocabulary, counted.tokens, layout.partitions, settings)
+            prepare = count_pairs if settings.model == "glove" else encode
+            corpus = prepare(self.space, counted.chunks, vocabulary, counted.tokens, layout.partitions, settings)
+            if not corpus.tokens:
+                raise InputError(_NOTHING_TRAINED)
+            needed = objective.rounds_needed(layout.partitions, corpus.tokens, settings.epochs)
+            rounds = schedule(
+                settings.epochs, objective.rate, layout.partitions, corpus.tokens, settings.rounds, needed
+            )
             samples = corpus.samples(rounds[0].stop, settings.holdout)
 
         plan = f"Training: partitions {layout.partitions}, threads {layout.threads}, rounds {len(rounds) - 1}"
@@ -136,10 +157,7 @@ class Training:
                 weights, rounds, state, self.checkpoints
             )
         if not start and not any(epoch["examples"] for epoch in state.epochs):
-            raise InputError(
-                "Nothing was trained: no document kept two words of the vocabulary. "
-                "Give longer documents, lower --min-count, or pass --sample 0."
-            )
+            raise InputError(_NOTHING_TRAINED)
 
         used = settings.in_groups(groups.TEXT, groups.MODEL, groups.CLUSTER) | {"lr": objective.rate}
         del used["stop_words"]  # the tokenizer holds the words themselves

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from spark_emb.kernels import merging
-from spark_emb.kernels.layout import aligned_zeros
+from spark_emb.kernels.layout import aligned_zeros, padded
 from spark_emb.kernels.pooling import weighted_sums
 from spark_emb.training.tables import Partner, Table, Weights
 
@@ -46,6 +46,8 @@ def _second_moment(partner: Partner, weights: Weights, changes: Changes) -> np.n
     copied = np.where(partner.rows < len(sums), partner.rows, -1)
     rows, parts = weighted_sums(weights[partner.table], partner.rows, partner.starts)
     rows += weighted_sums(sums, copied, partner.starts, 1 / np.maximum(touched, 1))[0]
+    for column, constant in (partner.constants or {}).items():
+        rows[:, column] = constant * parts
     rows *= (np.sqrt(partner.weights) / parts).astype(np.float32)[:, None]
     return np.nan_to_num(rows.T @ rows, posinf=0, neginf=0)  # the guard, not eigh, reports divergence
 
@@ -73,7 +75,10 @@ def average(
 ) -> None:
     """Turn summed changes, in place, into the step that `weights` should take. `each` may be a pool's map."""
     with np.errstate(all="ignore"):
-        moments = {name: _second_moment(table.partner, weights, changes) for name, table in tables.items()}
+        moments = {
+            name: _second_moment(table.partner, weights, changes) if table.partner else np.eye(padded(table.dim))
+            for name, table in tables.items()
+        }
     for name, table in tables.items():
         sums = changes.sums[name]
         damp_from = _damper(table, moments[name], sums, changes.touched[name], STIFFNESS * work)

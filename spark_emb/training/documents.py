@@ -10,7 +10,10 @@ from spark_emb.kernels.packing import gather_documents
 
 @dataclass(frozen=True)
 class Documents:
-    """Document i is `ids[offsets[i] : offsets[i + 1]]`. Its place, from 0 to 1, is where it falls in an epoch."""
+    """Document i is `ids[offsets[i] : offsets[i + 1]]`. Its place, from 0 to 1, is where it falls in an epoch.
+
+    For GloVe, a document is a bundle of counted pairs.
+    """
 
     ids: np.ndarray
     offsets: np.ndarray
@@ -22,14 +25,14 @@ class Documents:
 
     @staticmethod
     def joined(parts: Sequence["Documents"]) -> "Documents":
-        ids = [np.zeros(0, np.int32), *(part.ids[part.offsets[0] : part.offsets[-1]] for part in parts)]
+        ids = [part.ids[part.offsets[0] : part.offsets[-1]] for part in parts] or [np.zeros(0, np.int32)]
         lengths = [np.zeros(1, np.int64), *(np.diff(part.offsets) for part in parts)]
         places = [np.zeros(0), *(part.places for part in parts)]
         return Documents(np.concatenate(ids), np.cumsum(np.concatenate(lengths)), np.concatenate(places))
 
     def take(self, chosen: np.ndarray) -> "Documents":
         offsets = np.concatenate([[0], np.cumsum(self.offsets[chosen + 1] - self.offsets[chosen])])
-        ids = np.empty(offsets[-1], np.int32)
+        ids = np.empty(offsets[-1], self.ids.dtype)
         gather_documents(self.ids, self.offsets, chosen, ids)
         return Documents(ids, offsets, self.places[chosen])
 

@@ -109,8 +109,9 @@ class Loop:
                 state.epochs.append({"loss": epoch.mean_loss, "examples": epoch.examples, "tokens": epoch.tokens})
                 epoch = Effort()
                 if self._samples.held_out.tokens:
-                    held_out = state.epochs[-1]["holdout_loss"] = self._loss(weights, self._samples.held_out)
-                    figures += f", held out {held_out:.3f}"
+                    judged = self._objective.judge(weights, self._samples.held_out, self._seed)
+                    state.epochs[-1] |= judged
+                    figures += "".join(f", {name.replace('_', ' ')} {value:.4g}" for name, value in judged.items())
                 if checkpoints and state.step < len(rounds):
                     checkpoints.save(state, weights)
             self._progress.end_round(effort.tokens, figures, logged=not step.is_warm_up)

@@ -32,17 +32,15 @@ class Round:
         return self.first_rate * (1 - self.progress(place))
 
 
-def rounds_needed(partitions: int, tokens: int, epochs: int, drift: float) -> int:
+def usual_rounds(partitions: int, tokens: int, epochs: int) -> int:
     """Rounds in an epoch. Fitted to measurements: more partitions, and smaller corpora, need more in all."""
     in_all = min(3 * math.log2(partitions) - 2, 19) * math.sqrt(40e6 / tokens)
-    return max(1, math.ceil(drift * min(in_all, _MOST_ROUNDS) / epochs))
+    return max(1, math.ceil(min(in_all, _MOST_ROUNDS) / epochs))
 
 
-def schedule(
-    epochs: int, rate: float, partitions: int, tokens: int, rounds: int | None, drift: float = 1
-) -> list[Round]:
-    """The warm-up, and then the rounds of every epoch."""
-    cuts = np.linspace(0, 1, (rounds or rounds_needed(partitions, tokens, epochs, drift)) + 1).tolist()
+def schedule(epochs: int, rate: float, partitions: int, tokens: int, rounds: int | None, needed: int) -> list[Round]:
+    """The warm-up, and then the rounds of every epoch: as many as the user set, or else as are `needed`."""
+    cuts = np.linspace(0, 1, (rounds or needed) + 1).tolist()
     warm = min(_WARM_UP_SHARE, _WARM_UP_TOKENS / tokens, cuts[1] / 2)
     # The space turns fastest at first, so many partitions split their first round into a few that grow.
     pieces = min(round(math.log2(cuts[1] / warm)), 4) if rounds is None and partitions > 4 else 1

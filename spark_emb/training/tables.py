@@ -1,14 +1,16 @@
 """What rounds, averaging and checkpoints know of a model: named tables of rows, and a way to train them."""
 
+import abc
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 
 from spark_emb.kernels.layout import Rows, aligned_zeros, padded
 from spark_emb.kernels.sampling import fill_uniform
 from spark_emb.training.documents import Documents
+from spark_emb.training.schedule import usual_rounds
 
 Weights = dict[str, np.ndarray]
 _PARTNER_SAMPLE = 4096
@@ -22,13 +24,14 @@ class Partner:
     rows: np.ndarray
     starts: np.ndarray
     weights: np.ndarray
+    constants: dict[int, float] | None = None  # columns where a row meets a fixed number instead
 
     @staticmethod
-    def sample(table: str, share: np.ndarray) -> "Partner":
+    def sample(table: str, share: np.ndarray, constants: dict[int, float] | None = None) -> "Partner":
         """Evenly spaced draws by share, so the frequent rows are all in it, at their true weight."""
         draws = np.searchsorted(np.cumsum(share), (np.arange(_PARTNER_SAMPLE) + 0.5) / _PARTNER_SAMPLE * share.sum())
         rows, times = np.unique(draws, return_counts=True)
-        return Partner(table, rows, np.arange(len(rows) + 1), times / _PARTNER_SAMPLE)
+        return Partner(table, rows, np.arange(len(rows) + 1), times / _PARTNER_SAMPLE, constants)
 
 
 @dataclass(frozen=True)
@@ -37,8 +40,9 @@ class Table:
 
     share: np.ndarray
     dim: int
-    partner: Partner
+    partner: Partner | None  # without one, the curvature counts as 1 in every direction
     initial_bound: float = 0.0
+    zeroed: int = 0  # last columns that start at 0 all the same
     dense: bool = False  # every step writes every row, so threads cannot share any
 
     @property
@@ -85,14 +89,35 @@ class View(NamedTuple):
 Learner = Callable[[dict[str, View], Documents, float, float, int], Effort]
 
 
-class Objective(Protocol):
+class StoredRows(NamedTuple):
+    rows: np.ndarray
+    key: str = "id"
+    keys: np.ndarray | None = None  # if not the rows' numbers
+
+
+Stored = tuple[np.ndarray, dict[str, StoredRows]]
+
+
+class Objective(abc.ABC):
     """A kind of model, bound to a vocabulary."""
 
     tables: dict[str, Table]
     rate: float
-    drift: float  # how much oftener than skip-gram's its copies must be averaged
+    softmax_tokens = 0.0  # that need a full softmax in each epoch
 
+    @abc.abstractmethod
     def learner(self) -> Learner: ...
+
+    @abc.abstractmethod
+    def stored(self, weights: Weights) -> Stored:
+        """The words' vectors, and the other tables that a model keeps. Uses up `weights`."""
+
+    def rounds_needed(self, partitions: int, tokens: int, epochs: int) -> int:
+        """In each epoch."""
+        return usual_rounds(partitions, tokens, epochs)
+
+    def judge(self, weights: Weights, held_out: Documents, seed: int) -> dict[str, float]:
+        return {"holdout_loss": self.learner()(whole_views(weights), held_out, 0.0, 0.0, seed).mean_loss}
 
 
 def derive_seed(*path: int) -> int:
@@ -104,7 +129,7 @@ def initial_weights(objective: Objective, seed: int) -> Weights:
     weights = {name: table.zeros() for name, table in objective.tables.items()}
     for index, (name, table) in enumerate(objective.tables.items()):
         if table.initial_bound:
-            fill_uniform(weights[name], table.dim, table.initial_bound, derive_seed(seed, index))
+            fill_uniform(weights[name], table.dim - table.zeroed, table.initial_bound, derive_seed(seed, index))
     return weights
 
 

@@ -1,0 +1,89 @@
+"""Find a pretrained transformer, and read how its publisher means it to be used. Nothing here imports torch."""
+
+import importlib.util
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from spark_emb.errors import ModelError
+from spark_emb.storage import Place, Uri
+
+_HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
+_POOLINGS = ("mean", "cls", "max", "lasttoken")
+
+
+def _is_transformer_folder(model: Uri) -> bool:
+    return Path(model, "config.json").is_file()
+
+
+def _may_be_on_the_hub(model: Uri) -> bool:
+    """A name that begins with a folder of this machine is a mistyped path, and is never sent out."""
+    return isinstance(model, str) and bool(_HUB_NAME.fullmatch(model)) and not os.path.lexists(model.partition("/")[0])
+
+
+def is_pretrained(model: Uri, find: Callable[[Uri], Place]) -> bool:
+    return _is_transformer_folder(model) or (_may_be_on_the_hub(model) and not find(model).exists())
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    source: str  # a folder, or a name on the hub
+    revision: str | None  # the hub's commit, so that all workers load the same
+    pooling: str = "mean"
+    normalize: bool = False
+    lower_case: bool = False
+    max_tokens: int | None = None
+
+
+def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, file, revision=revision))
+    except errors.EntryNotFoundError as error:
+        if file != "config.json":
+            return None
+        raise ModelError(f"{name} does not exist here, and the Hugging Face hub gave no model of that name.") from error
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().partition("\n")[0]
+        raise ModelError(f"{name} does not exist here, and the Hugging Face hub did not give it: {reason}") from error
+
+
+def _pooling(config: dict[str, Any]) -> list[str]:
+    flagged = [key.removeprefix("pooling_mode_") for key, on in config.items() if on is True and "pooling_mode_" in key]
+    named = config.get("pooling_mode") or [_POOLING_FLAGS.get(flag, flag) for flag in flagged]
+    return [named] if isinstance(named, str) else named
+
+
+def find_pretrained(model: Uri) -> Pretrained:
+    name, is_local = os.fspath(model), _is_transformer_folder(model)
+    if not is_local and not _may_be_on_the_hub(model):
+        raise ModelError(f"{name} is neither a transformer's folder, with a config.json, nor a name on the hub.")
+    if not importlib.util.find_spec("transformers"):
+        what = "is a transformer, which" if is_local else "does not exist. A transformer from the hub"
+        raise ModelError(f'{name} {what} needs an extra: pip install "spark-emb[transformers]".')
+    config = None if is_local else _hub_file(name, "config.json", None)
+    source, revision = (name, config.parent.name) if config else (os.path.abspath(name), None)
+
+    def read(file: str) -> Any:
+        path = _hub_file(name, file, revision) if revision else Path(name, file)
+        try:
+            return json.loads(path.read_bytes()) if path and path.exists() else {}
+        except ValueError as error:
+            raise ModelError(f"{name}/{file} is damaged: {error}") from error
+
+    # sentence-transformers lists the steps that follow the network.
+    steps = {module["type"].rpartition(".")[2]: module["path"] for module in read("modules.json")}
+    pooling = _pooling(read(f"{steps['Pooling']}/config.json")) if "Pooling" in steps else ["mean"]
+    unknown = sorted(steps.keys() - {"Transformer", "Pooling", "Normalize"})
+    if unknown or len(pooling) != 1 or pooling[0] not in _POOLINGS:
+        raise ModelError(f"{name} needs a step that spark-emb does not have: {' and '.join(unknown or pooling)}.")
+    use = read("sentence_bert_config.json") if steps else {}
+    return Pretrained(
+        source, revision, pooling[0], "Normalize" in steps, bool(use.get("do_lower_case")), use.get("max_seq_length")
+    )

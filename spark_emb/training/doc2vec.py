@@ -1,0 +1,77 @@
+"""Paragraph vectors. PV-DBOW predicts a document's words from its vector, and PV-DM from that and their context."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from spark_emb.kernels import sgd
+from spark_emb.kernels.layout import aligned_zeros, padded
+from spark_emb.kernels.paragraphs import fit_documents
+from spark_emb.settings import Settings
+from spark_emb.text.vocabulary import Vocabulary
+from spark_emb.training.documents import Documents
+from spark_emb.training.tables import (
+    Effort,
+    Learner,
+    Objective,
+    Partner,
+    Stored,
+    StoredRows,
+    View,
+    Weights,
+    whole_views,
+)
+from spark_emb.training.word2vec import Word2Vec
+
+
+class _Mode(NamedTuple):
+    rate: float
+    opening: float
+    training: tuple[float, ...]  # the rate of a document's vector in each pass
+    inference: tuple[float, ...]  # stored models rely on these
+
+
+_MODES = {
+    "dbow": _Mode(0.03, 1.5, (0.15,), (0.03, 0.02, 0.01)),
+    "dm": _Mode(0.04, 5.0, (2.0,), (1.0, 0.5, 0.2)),
+}
+
+
+class Doc2Vec(Objective):
+    def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
+        cbow, self._mode = Word2Vec(vocabulary, dataclasses.replace(settings, model="cbow")), _MODES[settings.doc_mode]
+        self._dim, self._seed, self.rate = settings.dim, settings.seed, settings.lr or self._mode.rate
+        self.tables, self.recipe = cbow.tables, cbow.recipe._replace(fewest_words=1)
+        if settings.doc_mode == "dbow":  # documents' vectors are sums of output rows, so those cannot start as zeros
+            output = cbow.tables["output"]
+            partner = Partner.sample("output", output.share)
+            self.tables = {"output": dataclasses.replace(output, partner=partner, initial_bound=settings.dim**-0.5)}
+            self.recipe = self.recipe._replace(window=0)
+        self.word_table = next(iter(self.tables))
+
+    def learner(self) -> Learner:
+        plan, scratch = sgd.workspace(self.recipe, padded(self._dim), 0)
+        passes = aligned_zeros(1, padded(self._dim)), self._mode.opening, np.array(self._mode.training)
+
+        def learn(views: dict[str, View], documents: Documents, first: float, last: float, seed: int) -> Effort:
+            text, tables = (documents.ids, documents.offsets), (views[self.word_table].rows, views["output"].rows)
+            loss, curvature, examples = fit_documents(
+                scratch, plan, self.recipe, *text, *tables, *passes, first, last, seed, False
+            )
+            return Effort(loss, curvature * (first + last) / 2, examples, documents.tokens)
+
+        return learn
+
+    def infer(self, weights: Weights, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+        plan, scratch = sgd.workspace(self.recipe, padded(self._dim), 0)
+        vectors, views = aligned_zeros(len(offsets) - 1, padded(self._dim)), whole_views(weights)
+        tables, rates = (views[self.word_table].rows, views["output"].rows), np.array(self._mode.inference)
+        fit_documents(
+            scratch, plan, self.recipe, ids, offsets, *tables, vectors, 0.0, rates, 0.0, 0.0, self._seed >> 1, True
+        )
+        return vectors[:, : self._dim]
+
+    def stored(self, weights: Weights) -> Stored:
+        vectors = weights.pop(self.word_table)[:, : self._dim]
+        return vectors, {name: StoredRows(rows[:, : self._dim]) for name, rows in weights.items()}
