@@ -3,7 +3,7 @@ BIN := .venv/bin
 BENCH ?= training
 GB ?= 5
 SEAWEEDFS := .cache/seaweedfs
-.PHONY: install demo test test-cluster test-spark35 test-lake lint bench bench-scale dist
+.PHONY: install demo test test-cluster test-bounds test-spark35 test-lake test-newcomer test-transformers lint bench bench-scale dist
 
 install: .venv/.installed
 
@@ -31,16 +31,22 @@ endif
 	$(BIN)/python tools/demo_neighbors.py .cache/demo/model
 
 test: .venv/.test-extra
-	$(BIN)/pytest -q --ignore tests/cluster --ignore tests/lake
+	$(BIN)/pytest -q tests/test_*.py
 
 test-cluster: .venv/.test-extra
 	$(BIN)/pytest -q tests/cluster
+
+test-newcomer: dist .venv/.test-extra
+	$(BIN)/pytest -q tests/newcomer
+
+test-bounds: .venv/.test-extra
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/test_*kernels.py tests/test_averaging.py tests/test_tokenizers.py
 
 .cache/spark35/.installed: pyproject.toml
 	$(call environment,.cache/spark35,-e '.[test]' 'pyspark==3.5.*')
 
 test-spark35: install .cache/spark35/.installed
-	$(WITH_JAVA) .cache/spark35/bin/pytest -q --ignore tests/lake --ignore tests/test_kernels.py
+	$(WITH_JAVA) .cache/spark35/bin/pytest -q $(filter-out %_kernels.py,$(wildcard tests/test_*.py)) tests/cluster
 
 # The newest Spark that both Delta and Iceberg support.
 .cache/lake/.installed: pyproject.toml
@@ -54,6 +60,12 @@ $(SEAWEEDFS)/bin/weed: | install
 
 test-lake: dist .cache/lake/.installed .cache/airflow/.installed $(SEAWEEDFS)/bin/weed
 	$(WITH_JAVA) .cache/lake/bin/pytest -q tests/lake
+
+.cache/transformers/.installed: pyproject.toml
+	$(call environment,.cache/transformers,-e '.[transformers]' pytest hypothesis psutil sentence-transformers)
+
+test-transformers: install .cache/transformers/.installed
+	$(WITH_JAVA) .cache/transformers/bin/pytest -q tests/pretrained
 
 lint: .venv/.lint-extra
 	$(BIN)/ruff check .

@@ -96,8 +96,8 @@ def timed(*command, **environment):
         )
         reader = threading.Thread(target=lambda: lines.extend(line for line in process.stderr if line[0].isalpha()))
         reader.start()
-        # Seldom, since reading a process's memory map stalls it.
-        while reader.join(2) or reader.is_alive():
+        # Ever more seldom, since reading a process's memory map stalls it.
+        while reader.join(min(2, 0.1 + (time.perf_counter() - start) / 5)) or reader.is_alive():
             stage, own = lines[-1].split()[0].strip(":"), _memory(process)
             driver_peak = max(driver_peak, own)
             peaks[stage] = max(peaks.get(stage, 0), own + sum(map(_memory, process.children(recursive=True))))

@@ -66,13 +66,17 @@ def driver(options):
         )
 
 
-def vocabulary(options):
+def wide_corpus():
     def write(file):
         for lines in np.split(np.random.default_rng(1).permutation(6_000_000) % 1_200_000, 60_000):
             file.write(f"w{' w'.join(map(str, lines))}\n".encode())
 
+    return harness.cached("wide.txt", write)
+
+
+def vocabulary(options):
     table("1.2 million generated words, dimension 300, 1 epoch")
-    corpus, master = harness.cached("wide.txt", write), "local-cluster[2,1,1024]"
+    corpus, master = wide_corpus(), "local-cluster[2,1,1024]"
     show("Embedded", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace"))
     settings = {"partitions": 2, "rounds": 1, "master": master, "conf": "spark.driver.memory=1g"}
     show("Two executors", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace", **settings))

@@ -68,6 +68,8 @@ def _mapper(
     from spark_emb.storage import without_secrets
 
     if isinstance(model, str | os.PathLike) and pretrained.is_pretrained(model, find):
+        if settings.tokenizer or settings.weight != "none":
+            raise SettingError("A transformer takes neither --tokenizer nor --weight.")
         features = TransformerFeatures(pretrained.find_pretrained(model), settings.as_ or "document")
         return features, {"model": str(model), "version": features.model.revision, "settings": {"as_": features.kind}}
     embedding = _opened(model, find)

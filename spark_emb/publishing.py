@@ -1,6 +1,7 @@
 """Write a folder so that it appears whole, and replaces only an earlier folder of its own kind."""
 
 import contextlib
+import os
 import uuid
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,6 +11,14 @@ from spark_emb.errors import ModelError
 from spark_emb.storage import Place
 
 _INTENT = ".spark-emb-intent"
+
+
+@contextlib.contextmanager
+def naming_failures(target: Place) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ModelError(f"Cannot write {target}: {os.strerror(error.errno) if error.errno else error}.") from error
 
 
 @dataclass(frozen=True)
@@ -70,9 +79,8 @@ class FolderKind:
     def staging(self, target: Place) -> Iterator[Place]:
         staged = target.beside(f"{uuid.uuid4().hex[:12]}.staged")
         try:
-            yield staged
-        except OSError as error:
-            raise ModelError(f"Cannot write {target}: {error.strerror or error}.") from error
+            with naming_failures(target):
+                yield staged
         finally:
             with contextlib.suppress(OSError):
                 staged.delete()

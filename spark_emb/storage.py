@@ -37,11 +37,12 @@ class FileSystem(abc.ABC):
         """A file, over any that is there."""
 
     @abc.abstractmethod
-    def download(self, path: str, local: Path) -> None: ...
+    def reading(self, path: str) -> contextlib.AbstractContextManager[Path]:
+        """The file, on this machine."""
 
     @abc.abstractmethod
-    def upload(self, local: Path, path: str) -> None:
-        """Readers see the old file or the whole new one."""
+    def writing(self, path: str) -> contextlib.AbstractContextManager[Path]:
+        """A file on this machine, which takes its place once whole. Readers see the old file or the new one."""
 
     def create(self, path: str, content: bytes) -> bool:
         """Write a file unless it exists. Only some file systems can make the two steps one."""
@@ -54,6 +55,14 @@ class FileSystem(abc.ABC):
     def swap_in(self, staged: str, target: str, replace: bool) -> bool:
         """Put a folder in place in one step, or return False where that cannot be done."""
         return False
+
+
+class RemoteFiles(FileSystem):
+    @abc.abstractmethod
+    def download(self, path: str, local: Path) -> None: ...
+
+    @abc.abstractmethod
+    def upload(self, local: Path, path: str) -> None: ...
 
     @contextlib.contextmanager
     def reading(self, path: str) -> Iterator[Path]:
@@ -82,12 +91,6 @@ class LocalFiles(FileSystem):
     def move(self, source: str, target: str) -> None:
         Path(target).parent.mkdir(parents=True, exist_ok=True)
         os.replace(source, target)
-
-    def download(self, path: str, local: Path) -> None:
-        shutil.copyfile(path, local)
-
-    def upload(self, local: Path, path: str) -> None:
-        self.move(str(local), path)
 
     @contextlib.contextmanager
     def _draft(self, path: str) -> Iterator[Path]:
@@ -123,10 +126,10 @@ class LocalFiles(FileSystem):
     def writing(self, path: str) -> Iterator[Path]:
         with self._draft(path) as draft:
             yield draft
-            self.upload(draft, path)
+            draft.replace(path)
 
 
-class ArrowFiles(FileSystem):
+class ArrowFiles(RemoteFiles):
     """Object stores through pyarrow, which needs no Java and takes credentials from the environment."""
 
     def __init__(self, uri: str) -> None:

@@ -10,6 +10,7 @@ from pyspark.ml.tuning import CrossValidator, ParamGridBuilder
 
 import spark_emb
 import spark_emb.ml
+from spark_emb.errors import ModelError, SettingError
 from tests import planted
 
 LIBRARIES = pytest.mark.parametrize("library", [pyspark.ml.feature, spark_emb.ml], ids=["mllib", "ours"])
@@ -63,6 +64,15 @@ def test_a_stored_model_gives_sparse_vectors_of_raw_text(spark, model):
     rows = stage.transform(spark.createDataFrame([("Red DOG red",), (None,)], "text string")).collect()
     assert rows[0].out.toArray() == pytest.approx(embedding.embed(["red dog red"], "tfidf").toarray()[0])
     assert rows[1].out is None
+
+
+def test_mistakes_are_named_in_spark_mls_terms(labelled, model):
+    with pytest.raises(SettingError, match="^vectorSize must be"):
+        spark_emb.ml.Word2Vec(inputCol="words", vectorSize=0).fit(labelled)
+    with pytest.raises(ModelError, match="not a saved stage"):
+        spark_emb.ml.Word2VecModel.load(str(model))
+    with pytest.raises(SettingError, match="not None"):
+        spark_emb.ml.Word2VecModel(spark_emb.load(model)).findSynonymsArray(None, 3)
 
 
 def test_next_item_recall_is_at_least_mllibs(spark):

@@ -51,6 +51,13 @@ def test_a_text_gets_the_same_vector_everywhere(spark, doc2vec, cli, tmp_path):
     assert np.array_equal([row.features for row in rows], vectors)
 
 
+def test_a_short_text_of_common_words_gets_a_vector():
+    embedding = spark_emb.train(planted.documents(300), model="doc2vec", **SMALL | {"sample": 1e-5})
+    assert embedding.embed(embedding.words[:20]).any(axis=1).all()
+    with pytest.raises(SettingError, match="--weight goes with --as mean"):
+        embedding.embed(["red"], weight="tfidf")
+
+
 def test_spark_ml_gives_inferred_vectors(spark):
     frame = spark.createDataFrame([(text,) for text in planted.documents(300)], "text string")
     model = Word2Vec(model="doc2vec", vectorSize=8, maxIter=1, inputCol="text", outputCol="out").fit(frame)

@@ -12,6 +12,7 @@ import numpy as np
 from spark_emb.embedding import search
 from spark_emb.embedding.model import Embedding
 from spark_emb.errors import ModelError, SettingError
+from spark_emb.publishing import naming_failures
 from spark_emb.storage import Place
 
 MOST_WORDS = 20_000
@@ -101,7 +102,7 @@ def plot(
         raise SettingError(f"A plot takes from 4 to {MOST_WORDS:,} words, not {len(words):,}. Change --words.")
     try:
         points, groups = _lay_out(embedding[words])
-        with target.writing() as local, warnings.catch_warnings():
+        with naming_failures(target), target.writing() as local, warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Glyph .* missing")
             if suffix != ".html":
                 return {"words": len(words), "labelled": _draw(words, points, groups, suffix[1:], local)}

@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 
 from spark_emb.embedding.matrices import matrix, vector_column
-from spark_emb.embedding.paragraphs import ParagraphVectors
 from spark_emb.embedding.parts import Part
 from spark_emb.errors import SettingError
 from spark_emb.kernels.pooling import bags, first_known, weighted_sums
@@ -34,7 +33,9 @@ class Featurizer:
         self.length, self.dim = settings.length, embedding.dim
         if self.kind == "words":
             raise SettingError("--as words needs a transformer. For this model, pass --as sequence.")
-        self._paragraphs = ParagraphVectors(embedding) if self.kind == "document" else None
+        if settings.weight != "none" and self.kind == "document":
+            raise SettingError("--weight goes with --as mean, not --as document.")
+        self._paragraphs = embedding.paragraphs if self.kind == "document" else None
         self._tokenizer = dataclasses.replace(embedding.tokenizer, name=settings.tokenizer or embedding.tokenizer.name)
         vocabulary, of_vectors = embedding.vocabulary, self.kind not in (*BY_ID, "document")
         self._words = vocabulary.words

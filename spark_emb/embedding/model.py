@@ -4,7 +4,7 @@ import functools
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,9 @@ from spark_emb.settings import EmbedSettings
 from spark_emb.storage import Place, Uri, locate
 from spark_emb.text.tokenizer import Tokenizer, as_batch
 from spark_emb.text.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from spark_emb.embedding.paragraphs import ParagraphVectors
 
 Word = str | int
 Neighbors = list[tuple[str, float]]
@@ -86,6 +89,12 @@ class Embedding:
         table, settings = self.tables["ngrams"], self.info["settings"]
         rows = matrix(table["vector"], self.dim)
         return NgramVectors(tuple(settings["ngrams"]), settings["buckets"], table["bucket"].to_numpy(), rows)
+
+    @functools.cached_property
+    def paragraphs(self) -> "ParagraphVectors":
+        from spark_emb.embedding.paragraphs import ParagraphVectors  # numba is slow to import
+
+        return ParagraphVectors(self)
 
     def _spellings(self, words: Iterable[Word]) -> list[str]:
         """A word that the vocabulary lacks is normalised as the training text was."""

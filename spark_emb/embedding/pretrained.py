@@ -18,7 +18,8 @@ _POOLINGS = ("mean", "cls", "max", "lasttoken")
 
 
 def _is_transformer_folder(model: Uri) -> bool:
-    return Path(model, "config.json").is_file()
+    is_ours = Path(model, "vectors").is_dir() or Path(model, "store.json").is_file()
+    return Path(model, "config.json").is_file() and not is_ours
 
 
 def _may_be_on_the_hub(model: Uri) -> bool:
@@ -41,17 +42,20 @@ class Pretrained:
 
 
 def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
 
+    # Offline, only the cache can tell a file that the model lacks from one that was never fetched.
+    if revision and try_to_load_from_cache(name, file, revision=revision) is _CACHED_NO_EXIST:
+        return None
     try:
         return Path(hf_hub_download(name, file, revision=revision))
-    except errors.EntryNotFoundError as error:
+    except errors.RemoteEntryNotFoundError as error:
         if file != "config.json":
             return None
         raise ModelError(f"{name} does not exist here, and the Hugging Face hub gave no model of that name.") from error
     except (OSError, ValueError) as error:
         reason = str(error).strip().partition("\n")[0]
-        raise ModelError(f"{name} does not exist here, and the Hugging Face hub did not give it: {reason}") from error
+        raise ModelError(f"{name} does not exist here, and the hub did not give its {file}: {reason}") from error
 
 
 def _pooling(config: dict[str, Any]) -> list[str]:

@@ -22,7 +22,6 @@ def take_over(earlier: Embedding, earlier_ids: np.ndarray, objective: Word2Vec, 
     rows = np.concatenate([subwords.word_rows[words], subwords.bucket_rows[ours]])
     order = np.argsort(rows)  # twins share a row, and their mean leaves each word's vector as it was
     taken, starts = np.unique(rows[order], return_index=True)
-    sums, twins = weighted_sums(
-        np.concatenate([own, earlier.ngrams.vectors[theirs]]), order, np.append(starts, len(rows))
-    )
-    weights["input"][taken, :dim] = sums / twins[:, None]
+    sums, _ = weighted_sums(np.concatenate([own, earlier.ngrams.vectors[theirs]]), order, np.append(starts, len(rows)))
+    twins = np.bincount(np.concatenate([subwords.word_rows, subwords.bucket_rows]))
+    weights["input"][taken, :dim] = sums / twins[taken, None]

@@ -27,6 +27,13 @@ _POOL = {
 }
 
 
+def _positions(network: Any) -> int:
+    """RoBERTa and its kin count positions from after their padding's id. Relative positions have no limit to read."""
+    stated = getattr(network.config, "max_position_embeddings", 0)
+    padding = getattr(getattr(network, "embeddings", None), "padding_idx", None)
+    return 512 if stated <= 0 else stated if padding is None else stated - padding - 1
+
+
 class _Network:
     def __init__(self, model: Pretrained) -> None:
         import torch
@@ -47,11 +54,13 @@ class _Network:
             raise ModelError(f"{model.source} lacks weights, such as {min(missing)}.")
         if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
             raise ModelError(f"{model.source} lacks its tokenizer's files.")
+        if not self._tokenizer.is_fast:
+            raise ModelError(f"{model.source} has no tokenizer.json, which is needed to find its words and cut texts.")
         config = network.config
         config.use_cache = False
         self._network = network.get_encoder() if config.is_encoder_decoder else network
-        limits = model.max_tokens or self._tokenizer.model_max_length, getattr(config, "max_position_embeddings", 512)
-        self.dim, self.max_tokens, self.unknown = config.hidden_size, min(limits), self._tokenizer.unk_token_id
+        self.max_tokens = min(model.max_tokens or self._tokenizer.model_max_length, _positions(network))
+        self.dim, self.unknown = config.hidden_size, self._tokenizer.unk_token_id
 
     def split(self, texts: list[str]) -> list[Any]:
         return list(self._tokenizer(texts, truncation=True, max_length=self.max_tokens).encodings)

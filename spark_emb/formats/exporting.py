@@ -12,7 +12,7 @@ from spark_emb.embedding.model import Embedding
 from spark_emb.errors import ModelError, SettingError
 from spark_emb.formats import fasttext, text
 from spark_emb.formats.streams import codec_of
-from spark_emb.publishing import FolderKind
+from spark_emb.publishing import FolderKind, naming_failures
 from spark_emb.settings import EXPORT_FORMATS
 from spark_emb.storage import Place
 
@@ -79,5 +79,6 @@ def export_embedding(embedding: Embedding, name: str, target: Place, overwrite: 
     elif target.exists() and not overwrite:
         raise ModelError(f"{target} exists. Pass --overwrite, or choose another output.")
     else:
-        _write_file(embedding, words, name, target)
+        with naming_failures(target):
+            _write_file(embedding, words, name, target)
     return sum(map(str.__ne__, words, embedding.words))

@@ -7,6 +7,7 @@ of being there, which leaves the full softmax as the optimum.
 
 from typing import NamedTuple
 
+import numba
 import numpy as np
 
 from spark_emb.jit import inlined, kernel
@@ -16,7 +17,7 @@ from spark_emb.kernels.simd import VECTOR_BYTES, load, splat, store
 from spark_emb.kernels.softmax import BATCH, Softmax, learn, predict, reward, softmax_memory, transpose, whole_panels
 from spark_emb.kernels.vector_math import PANEL, add_product, exp
 
-Table = tuple[np.ndarray, np.ndarray]  # all rows, and this thread's copy of the first ones
+Copied = tuple[np.ndarray, np.ndarray]  # all rows, and this thread's copy of the first ones
 
 
 class Network(NamedTuple):
@@ -70,15 +71,20 @@ def _copy(source: np.ndarray, target: np.ndarray) -> None:
         target[i] = source[i]
 
 
+@numba.njit(inline="always")  # a kernel's own function cannot return a view
+def _row(table: Copied, word: int) -> np.ndarray:
+    return (table[1] if word < len(table[1]) else table[0])[word]
+
+
 @inlined
-def _forward(batch: Batch, network: Network, count: int, inputs: Table, layer: np.ndarray) -> None:
+def _forward(batch: Batch, network: Network, count: int, inputs: Copied, layer: np.ndarray) -> None:
     for i in range(count):
         for k, word in enumerate(batch.contexts[i]):
             slot = batch.inputs[i, k * network.dim : (k + 1) * network.dim]
             if word < 0:
                 slot[:] = 0
             else:
-                _copy((inputs[1] if word < len(inputs[1]) else inputs[0])[word], slot)
+                _copy(_row(inputs, word), slot)
     batch.activations[:] = 0
     add_product(batch.activations, batch.inputs, layer)
     activations, errors = np.intp(batch.activations.ctypes.data), np.intp(batch.errors.ctypes.data)
@@ -88,7 +94,7 @@ def _forward(batch: Batch, network: Network, count: int, inputs: Table, layer: n
 
 
 @inlined
-def _backward(batch: Batch, network: Network, count: int, inputs: Table, layer: np.ndarray, rate: float) -> None:
+def _backward(batch: Batch, network: Network, count: int, inputs: Copied, layer: np.ndarray, rate: float) -> None:
     """`batch.errors` comes as the activations plus their errors."""
     activations, errors = np.intp(batch.activations.ctypes.data), np.intp(batch.errors.ctypes.data)
     for offset in range(0, 4 * batch.activations.size, VECTOR_BYTES):
@@ -102,16 +108,13 @@ def _backward(batch: Batch, network: Network, count: int, inputs: Table, layer: 
     for i in range(count):
         for k, word in enumerate(batch.contexts[i]):
             if word >= 0:
-                row, own = (
-                    (inputs[1] if word < len(inputs[1]) else inputs[0])[word],
-                    batch.input_errors[k * network.dim :],
-                )
+                row, own = _row(inputs, word), batch.input_errors[k * network.dim :]
                 for j in range(network.dim):
                     row[j] += gain * own[j, i]
 
 
 @inlined
-def _sample(batch: Batch, network: Network, count: int, outputs: Table, seed: int) -> int:
+def _sample(batch: Batch, network: Network, count: int, outputs: Copied, seed: int) -> int:
     """Gather the candidates, each once, and turn the targets into places among them. Returns how many there are."""
     size = 0
     for i in range(count + network.samples):
@@ -123,13 +126,20 @@ def _sample(batch: Batch, network: Network, count: int, outputs: Table, seed: in
             batch.targets[i] = batch.places[word]
     for place, word in enumerate(batch.candidates[:size]):
         batch.places[word] = -1
-        _copy((outputs[1] if word < len(outputs[1]) else outputs[0])[word], batch.rows[place])
+        _copy(_row(outputs, word), batch.rows[place])
     return size
 
 
 @kernel
 def _step(
-    batch: Batch, network: Network, count: int, inputs: Table, layer: np.ndarray, outputs: Table, rate: float, seed: int
+    batch: Batch,
+    network: Network,
+    count: int,
+    inputs: Copied,
+    layer: np.ndarray,
+    outputs: Copied,
+    rate: float,
+    seed: int,
 ) -> float:
     _forward(batch, network, count, inputs, layer)
     size, rows, priors = 0, outputs[1], network.priors
@@ -143,7 +153,7 @@ def _step(
     if rate:
         learn(batch.softmax, batch.errors, rows, rate)
         for place, word in enumerate(batch.candidates[:size]):
-            _copy(rows[place], (outputs[1] if word < len(outputs[1]) else outputs[0])[word])
+            _copy(rows[place], _row(outputs, word))
         _backward(batch, network, count, inputs, layer, rate)
     return loss
 
@@ -154,9 +164,9 @@ def train_language(
     network: Network,
     ids: np.ndarray,
     offsets: np.ndarray,
-    inputs: Table,
+    inputs: Copied,
     layer: np.ndarray,
-    outputs: Table,
+    outputs: Copied,
     first_rate: float,
     last_rate: float,
     seed: int,

@@ -53,6 +53,7 @@ class Recipe(NamedTuple):
 
     cbow: bool
     loss: int
+    dim: int
     window: int
     negatives: int
     target_gain: float  # with a mean as the input: the targets' rate, as a share of its own

@@ -13,29 +13,30 @@ import numpy as np
 from spark_emb.jit import inlined
 from spark_emb.kernels.layout import Plan
 from spark_emb.kernels.simd import (
+    CACHE_LINE,
     LANES,
     VECTOR_BYTES,
     add_to,
     broadcast,
+    exchange,
     fma,
     load,
     load_eight,
     maximum,
     minimum,
+    multiply_pair,
     prefetch,
     splat,
     store,
     store_sums,
-    weighted_sum,
     zeros_like,
 )
-from spark_emb.kernels.vector_math import Strip, Vector, exp, stripwise, surprise
+from spark_emb.kernels.vector_math import Strip, Vector, exp, prefetch_strip, stripwise, surprise
 
 BLOCK = 6  # targets in a step: with two inputs, twelve accumulators
 MOST_INPUTS = 10  # in a step: their updates to a target add up, and many more would overshoot
 SLOTS = 8  # floats kept for a block's signs, and for each input's errors
 _SLOT_BYTES = 4 * SLOTS
-_ERROR_OFFSETS = tuple(range(0, 4 * BLOCK, 4))
 _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), 16)
 
 
@@ -48,12 +49,10 @@ def _block(targets: np.ndarray, index: int) -> tuple[int, ...]:
 @inlined
 def _score(inputs: np.ndarray, count: int, block: tuple[int, ...], scores: int, row_bytes: int) -> None:
     for i in range(0, count - 1, 2):
-        first = second = zeros_like(block)
+        sums = zeros_like(block), zeros_like(block)
         for offset in range(0, row_bytes, VECTOR_BYTES):
-            targets = load(block, offset)
-            first = fma(load(inputs[i], offset), targets, first)
-            second = fma(load(inputs[i + 1], offset), targets, second)
-        store_sums(scores + i * _SLOT_BYTES, (first, second))
+            sums = multiply_pair(load((inputs[i], inputs[i + 1]), offset), block, offset, sums)
+        store_sums(scores + i * _SLOT_BYTES, sums)
     if count % 2:
         last = zeros_like(block)
         for offset in range(0, row_bytes, VECTOR_BYTES):
@@ -83,14 +82,13 @@ def _update(
     inputs: np.ndarray, count: int, block: tuple[int, ...], errors: int, row_bytes: int, upcoming: tuple[int, ...]
 ) -> None:
     for offset in range(0, row_bytes, VECTOR_BYTES):
-        prefetch(upcoming, offset)
+        if offset % CACHE_LINE == 0:
+            prefetch(upcoming, offset)
         before = load(block, offset)
         change = zeros_like(block)
         for i in range(count):
-            error = broadcast(errors + i * _SLOT_BYTES, _ERROR_OFFSETS)
-            x = load(inputs[i], offset)
-            change = fma(error, x, change)
-            store(inputs[i], offset, weighted_sum(error, before, x))
+            moved, change = exchange(errors + i * _SLOT_BYTES, load(inputs[i], offset), before, change)
+            store(inputs[i], offset, moved)
         add_to(block, offset, change)
 
 
@@ -115,7 +113,7 @@ def _update_one(
     for index in range(np.uintp(start), np.uintp(stop)):
         for place in range(BLOCK):
             target, error = plan.targets[index, place] + offset, broadcast(errors, 4 * place)
-            prefetch(plan.targets[index + np.uintp(ahead), place] + offset, strip)
+            prefetch_strip(strip, offset, plan.targets[index + np.uintp(ahead), place])
             before = load(target, strip)
             moved = fma(error, before, moved)
             if rate:

@@ -178,7 +178,7 @@ def _train_span(
             sums = _train_means(scratch, plan, recipe, first, stop, softmax_rows, rate)
         else:
             prefetch_row(inputs.row_bytes, scratch.vectors[min(first + recipe.window + 2, count - 1)])
-            sums = _train_window(scratch, plan, first, rate, inputs.row_bytes)
+            sums = _train_window(scratch, plan, first, rate, 4 * recipe.dim)
         loss, curvature = loss + sums[0], curvature + sums[1]
         while composed and left < (stop - recipe.window if stop < count else count):
             _leave(scratch, plan, recipe, inputs, left)

@@ -4,7 +4,7 @@ An operation given tuples applies to each member, so a tuple of vectors is a blo
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from llvmlite import ir
@@ -18,6 +18,7 @@ _FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.C
 LANES = 16 if "+avx512f" in _FEATURES else 8
 VECTOR_BYTES = 4 * LANES
 CACHE_LINE = 64
+VECTORS_PER_LINE = CACHE_LINE // VECTOR_BYTES
 
 _F32, _I32 = ir.FloatType(), ir.IntType(32)
 _IR_VECTOR, _IR_INTEGERS = ir.VectorType(_F32, LANES), ir.VectorType(_I32, LANES)
@@ -150,17 +151,38 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Any:
     return _memberwise(_fma, left, right, addend)
 
 
+# The next two fetch each operand just before its uses. Fetching a block at once would overflow AVX2's 16 registers.
+
+
 @intrinsic
-def weighted_sum(_: Any, weights: Any, vectors: Any, start: Any) -> Any:
-    """start + weights[0] * vectors[0] + weights[1] * vectors[1] + ..."""
+def multiply_pair(_: Any, pair: Any, rows: Any, offset: Any, sums: Any) -> Any:
+    """sums[i][j] + pair[i] * load(rows[j], offset), for both of the pair."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        total = values[2]
-        for pair in zip(*(cgutils.unpack_tuple(builder, block) for block in values[:2]), strict=True):
-            total = _fma(builder, *pair, total)
-        return total
+        results = [cgutils.unpack_tuple(builder, block) for block in cgutils.unpack_tuple(builder, values[3])]
+        for j, row in enumerate(cgutils.unpack_tuple(builder, values[1])):
+            loaded = _load(builder, row, values[2])
+            for result, vector in zip(results, cgutils.unpack_tuple(builder, values[0]), strict=True):
+                result[j] = _fma(builder, vector, loaded, result[j])
+        return context.make_tuple(builder, sums, [context.make_tuple(builder, sums[0], block) for block in results])
 
-    return _vector(weights, vectors, start), generate
+    return sums(pair, rows, offset, sums), generate
+
+
+@intrinsic
+def exchange(_: Any, weights: Any, vector: Any, block: Any, sums: Any) -> Any:
+    """With w the floats at `weights`: vector + the sum of w[j] * block[j]; and each sums[j] + w[j] * vector."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        results, halves = cgutils.unpack_tuple(builder, values[3]), [values[1], _IR_VECTOR([-0.0] * LANES)]
+        for j, member in enumerate(cgutils.unpack_tuple(builder, values[2])):
+            weight = _splat(builder, builder.load(_pointer(builder, values[0], _I32(4 * j), _F32)))
+            results[j] = _fma(builder, weight, values[1], results[j])
+            halves[j % 2] = _fma(builder, weight, member, halves[j % 2])  # two short chains wait less than a long one
+        both = builder.fadd(*halves), context.make_tuple(builder, sums, results)
+        return context.make_tuple(builder, signature.return_type, both)
+
+    return types.Tuple((_vector, sums))(types.intp, vector, block, sums), generate
 
 
 @intrinsic
@@ -194,6 +216,16 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
     return _memberwise(lambda builder, x, i: builder.extract_element(x, i), vector, types.intp, result=types.float32)
 
 
+def _summing_levels() -> Iterator[tuple[list[int], list[int]]]:
+    """Each adds two shuffles of two vectors, to halve their sums' terms. Shuffles within four lanes are cheapest."""
+    for pattern in ((0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1)):
+        low = [first + i for first in range(0, LANES, 4) for i in pattern]
+        yield low, [i + 2 for i in low]
+    for half in (8, 4)[LANES == 8 :]:
+        low = [i for i in range(2 * LANES) if not i & half]
+        yield low, [i + half for i in low]
+
+
 @intrinsic
 def store_sums(_: Any, address: Any, blocks: Any) -> Any:
     """Store the sum of each vector's lanes: eight floats for each block, padded with zeros."""
@@ -204,13 +236,9 @@ def store_sums(_: Any, address: Any, blocks: Any) -> Any:
             members = cgutils.unpack_tuple(builder, block)
             vectors += [*members, *[_IR_VECTOR(None)] * (8 - len(members))]
         vectors += [_IR_VECTOR(None)] * (-len(vectors) % LANES)
-        # Each level adds the two halves of every sum and packs two vectors into one.
-        width = LANES
-        while width > 1:
-            low = [i for i in range(2 * LANES) if i % width < width // 2]
-            width //= 2
+        for low, high in _summing_levels():
             vectors = [
-                builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, [i + width for i in low]))
+                builder.fadd(_shuffle(builder, a, b, low), _shuffle(builder, a, b, high), flags=_FLAGS)
                 for a, b in zip(vectors[::2], vectors[1::2], strict=True)
             ]
         for i, sums in enumerate(vectors):

@@ -11,6 +11,7 @@ from spark_emb.kernels.layout import Rows, address
 from spark_emb.kernels.simd import (
     LANES,
     VECTOR_BYTES,
+    VECTORS_PER_LINE,
     add_to,
     broadcast,
     floor,
@@ -92,9 +93,14 @@ def stripwise(step: Callable[..., None]) -> Callable[..., None]:
     return inlined(over_row)
 
 
+@inlined
+def prefetch_strip(strip: Strip, offset: int, row: int) -> None:
+    prefetch(row + offset, strip[::VECTORS_PER_LINE])
+
+
 @stripwise
 def prefetch_row(strip: Strip, offset: int, row: int) -> None:
-    prefetch(row + offset, strip)
+    prefetch_strip(strip, offset, row)
 
 
 @stripwise
@@ -109,9 +115,9 @@ def gather_mean(
     for i in range(len(rows)):
         vectors = fma(load(address(table, rows[i]) + offset, strip), weight, vectors)
         if i < len(upcoming):
-            prefetch(address(table, upcoming[i]) + offset, strip)
+            prefetch_strip(strip, offset, address(table, upcoming[i]))
     for i in range(len(rows), len(upcoming)):
-        prefetch(address(table, upcoming[i]) + offset, strip)
+        prefetch_strip(strip, offset, address(table, upcoming[i]))
     store(pair[0] + offset, strip, vectors)
     store(pair[1] + offset, strip, vectors)
 

@@ -18,6 +18,7 @@ _MEMORY = (
     "Spark ran out of memory. If the input has lines of hundreds of megabytes, split them; "
     "otherwise raise spark.driver.memory or spark.executor.memory with --conf."
 )
+_DISK = "A disk is full: the output's, or that of Spark's temporary files, which spark.local.dir can move."
 
 
 def file_name(uri: str) -> str:
@@ -45,6 +46,8 @@ def _explain(error: Exception) -> errors.SparkEmbError:
         return raised
     if "OutOfMemoryError" in text:
         return errors.TrainingError(_MEMORY)
+    if "No space left on device" in text:
+        return errors.TrainingError(_DISK)
     if "native zStandard library not available" in text:
         return errors.InputError("This Spark cannot read zstd. Use Spark 4.1 or later, or compress with gzip or bzip2.")
     if file := named_file(error):

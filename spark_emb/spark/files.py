@@ -94,16 +94,16 @@ def list_files(hadoop: Hadoop, inputs: Sequence[Uri]) -> list[InputFile]:
     return sorted(listed)
 
 
-def head(hadoop: Hadoop, file: InputFile) -> bytes:
+def head(hadoop: Hadoop, file: InputFile, most: int = HEAD_BYTES) -> bytes:
     files, path = hadoop.qualified(file.uri)
     stream = files.open(path)
     try:
-        size = min(file.size, 1 << 20 if file.codec == "bz2" else HEAD_BYTES)  # bzip2 needs a whole block
+        size = min(file.size, max(most, 1 << 20) if file.codec == "bz2" else most)  # bzip2 needs a whole block
         raw = bytes(hadoop.jvm.org.apache.commons.io.IOUtils.toByteArray(stream, size))
     finally:
         stream.close()
     try:
-        return bytes(pa.input_stream(pa.py_buffer(raw), file.codec).read(HEAD_BYTES))
+        return bytes(pa.input_stream(pa.py_buffer(raw), file.codec).read(most))
     except OSError as error:
         raise unreadable(str(file), str(error)) from error
 

@@ -11,7 +11,7 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from spark_emb.spark.failures import cause_of
-from spark_emb.storage import FileSystem, Place, Uri, locate, without_secrets
+from spark_emb.storage import Place, RemoteFiles, Uri, locate, without_secrets
 
 _RENAMES_ATOMICALLY = ("hdfs", "viewfs", "abfs", "abfss")
 
@@ -49,7 +49,7 @@ def spark_uri(place: Place) -> str:
     return place.path if isinstance(place.files, HadoopFiles) else f"file:{place.path}"
 
 
-class HadoopFiles(FileSystem):
+class HadoopFiles(RemoteFiles):
     def __init__(self, hadoop: Hadoop, files: Any) -> None:
         self._hadoop, self._path, self._files = hadoop, hadoop.path, files
         self._atomic = files.getUri().getScheme() in _RENAMES_ATOMICALLY

@@ -41,6 +41,7 @@ def _embedded_conf(settings: JobSettings) -> dict[str, str]:
             "spark.ui.enabled": "false",
             # Weights never enter this heap, only text on its way to Python.
             "spark.driver.memory": f"{max(1024, min(usable_memory() // 4 >> 20, 1024 * usable_cores()))}m",
+            "spark.executor.killOnFatalError.depth": "0",  # so that running out of memory is reported as such
             "spark.sql.shuffle.partitions": str(8 * usable_cores()),
             "spark.python.daemon.module": "spark_emb.spark.daemon",
             "spark.python.unix.domain.socket.enabled": "true",  # from Spark 4.1; TCP adds 60 ms to each task
@@ -77,6 +78,12 @@ def _launch_java(conf: dict[str, str]) -> None:
     SparkContext._ensure_initialized(gateway=gateway)
 
 
+def _start_workers(context: SparkContext) -> None:
+    """Python's workers take a second to import, which can pass while Java plans its first query."""
+    with contextlib.suppress(Exception):  # the job itself will meet whatever went wrong, and explain it
+        context.parallelize([0], 1).count()
+
+
 def start_embedded(settings: JobSettings) -> SparkSession:
     conf = _embedded_conf(settings)
     environment = {"JAVA_HOME": str(java_home()), "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
@@ -91,6 +98,8 @@ def start_embedded(settings: JobSettings) -> SparkSession:
     # pyspark's own handler calls Java, which fails if Ctrl-C came during another call.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, on_interrupt)
+    if conf["spark.master"].startswith("local["):
+        threading.Thread(target=_start_workers, args=[context], daemon=True).start()
     return SparkSession(context)
 
 

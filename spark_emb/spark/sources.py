@@ -31,6 +31,7 @@ TABLE_FORMATS = ("table", "delta", "iceberg")
 _COLUMNAR = ("parquet", "orc")
 _JSON_DOCUMENT = "json document"
 _FILES_SAMPLED = 200
+_LONGEST_FIRST_RECORD = 16 << 20
 _FILE_LIKE = re.compile(r".*/[^/]*\.(txt|csv|tsv|jsonl?|gz|bz2|parquet|orc)")
 
 
@@ -99,9 +100,10 @@ def _read_alike(
         elif shape == "text":
             yield read_text(spark, alike, settings)
         else:
-            yield read_json(
-                spark, alike, decoded(alike[0], head(hadoop, alike[0]), settings.encoding), settings, wanted
-            )
+            first_bytes = head(hadoop, alike[0])
+            if b"\n" not in first_bytes.strip() and not first_bytes.lstrip().startswith(b"["):  # one long record
+                first_bytes = head(hadoop, alike[0], _LONGEST_FIRST_RECORD)
+            yield read_json(spark, alike, decoded(alike[0], first_bytes, settings.encoding), settings, wanted)
 
 
 def read_files(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from spark_emb.publishing import naming_failures
 from spark_emb.storage import Place
 from spark_emb.training.tables import Weights
 
@@ -58,10 +59,16 @@ class Checkpoints:
 
     def save(self, state: State, weights: Weights) -> None:
         saved = {"name": uuid.uuid4().hex, "state": dataclasses.asdict(state)}
-        for name, rows in weights.items():
-            with (self._folder / f"{saved['name']}/{name}.npy").writing() as local, local.open("wb") as file:
-                np.save(file, rows)
-        (self._folder / "state.json").write_json(saved)
+        with naming_failures(self._all):
+            try:
+                for name, rows in weights.items():
+                    with (self._folder / f"{saved['name']}/{name}.npy").writing() as local, local.open("wb") as file:
+                        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(rows))
+                        file.write(rows.data)  # np.save would not say why a write failed
+            except OSError:
+                (self._folder / str(saved["name"])).delete()
+                raise
+            (self._folder / "state.json").write_json(saved)
         if self._saved:
             (self._folder / self._saved["name"]).delete()
         self._saved = saved

@@ -8,6 +8,7 @@ import numpy as np
 from spark_emb.kernels import sgd
 from spark_emb.kernels.layout import aligned_zeros, padded
 from spark_emb.kernels.paragraphs import fit_documents
+from spark_emb.kernels.sampling import thresholds
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
@@ -67,9 +68,12 @@ class Doc2Vec(Objective):
         plan, scratch = sgd.workspace(self.recipe, padded(self._dim), 0)
         vectors, views = aligned_zeros(len(offsets) - 1, padded(self._dim)), whole_views(weights)
         tables, rates = (views[self.word_table].rows, views["output"].rows), np.array(self._mode.inference)
-        fit_documents(
-            scratch, plan, self.recipe, ids, offsets, *tables, vectors, 0.0, rates, 0.0, 0.0, self._seed >> 1, True
-        )
+        frozen = 0.0, rates, 0.0, 0.0, self._seed >> 1, True
+        fit_documents(scratch, plan, self.recipe, ids, offsets, *tables, vectors, *frozen)
+        # Subsampling may leave nothing of a short text of common words.
+        keeping_all = self.recipe._replace(keep=thresholds(np.ones(1)))
+        for i in np.flatnonzero(~vectors.any(axis=1) & (np.diff(offsets) > 0)):
+            fit_documents(scratch, plan, keeping_all, ids, offsets[i : i + 2], *tables, vectors[i:], *frozen)
         return vectors[:, : self._dim]
 
     def stored(self, weights: Weights) -> Stored:

@@ -5,6 +5,7 @@ those rows, and the copies are averaged like partitions. The rare rows are share
 """
 
 import functools
+import math
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,18 +21,22 @@ from spark_emb.training.tables import Effort, Objective, Table, View, Weights, d
 PRIVATE_ROWS = 16_384
 _MOST_TOKENS_APART = 3_000_000  # that one thread trains between merges
 _MERGES_PER_EPOCH = 8  # at least
+_TOKENS_PER_ROW = 256
 
 # The learning rate at a place in the epoch.
 RateAt = Callable[[float], float]
 
 
-def private_rows(table: Table) -> int:
-    return table.rows if table.dense else min(table.rows, PRIVATE_ROWS)
+def private_rows(table: Table, tokens_apart: float = math.inf) -> int:
+    """Fewer in a small corpus, where merging them all would take as long as training."""
+    return table.rows if table.dense else math.ceil(min(table.rows, PRIVATE_ROWS, tokens_apart / _TOKENS_PER_ROW))
 
 
 class _Team:
-    def __init__(self, objective: Objective, weights: Weights, threads: int, pool: ThreadPoolExecutor) -> None:
-        self._tables, self._weights, self._pool = objective.tables, weights, pool
+    def __init__(
+        self, objective: Objective, weights: Weights, threads: int, apart: int, pool: ThreadPoolExecutor
+    ) -> None:
+        self._tables, self._weights, self._apart, self._pool = objective.tables, weights, apart, pool
         self._learners = [objective.learner() for _ in range(threads)]
         self._views = [whole_views(weights)] if threads == 1 else list(pool.map(self._own_copy, range(threads)))
         self._changes = Changes.zeros_like({name: view.private for name, view in self._views[0].items()})
@@ -40,7 +45,7 @@ class _Team:
     def _own_copy(self, _: int) -> dict[str, View]:
         views = {}
         for name, shared in self._weights.items():
-            views[name] = View(shared, aligned_zeros(private_rows(self._tables[name]), shared.shape[1]))
+            views[name] = View(shared, aligned_zeros(private_rows(self._tables[name], self._apart), shared.shape[1]))
             views[name].private[:] = shared[: len(views[name].private)]
         return views
 
@@ -96,7 +101,7 @@ def train_partition(
     apart = max(1, min(threads * _MOST_TOKENS_APART, corpus_tokens // _MERGES_PER_EPOCH))
     effort, began = Effort(), time.monotonic()
     with ThreadPoolExecutor(threads) as pool:
-        team = _Team(objective, weights, threads, pool)
+        team = _Team(objective, weights, threads, apart, pool)
         for chunk in chunks:
             for stretch in chunk.split(-(-chunk.tokens // apart)):
                 if team.unmerged.tokens + stretch.tokens // 2 > apart:

@@ -46,6 +46,7 @@ class Word2Vec(Objective):
         self.recipe = layout.Recipe(
             cbow=settings.model != "skipgram",
             loss=_LOSSES[settings.loss],
+            dim=settings.dim,
             window=settings.window,
             negatives=settings.negatives,
             target_gain=gain,

@@ -2,13 +2,15 @@
 
 import json
 import shutil
+import sys
 
 import numpy as np
 import pyarrow as pa
 import pytest
 import torch
+from huggingface_hub import hf_hub_download
 from sentence_transformers import SentenceTransformer
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoModel, AutoTokenizer, RobertaConfig
 
 import spark_emb
 from spark_emb.embedding import transformer
@@ -127,6 +129,24 @@ def test_what_would_give_wrong_vectors_is_refused(folder, tmp_path):
         spark_emb.load_transformer(tmp_path / "c")
     with pytest.raises(SettingError, match="not --as tfidf"):
         spark_emb.load_transformer(folder).embed(TEXTS, "tfidf")
+
+
+def test_offline_a_half_fetched_model_is_refused_and_a_whole_one_loads(tmp_path):
+    find = f"from spark_emb.embedding.pretrained import find_pretrained as find; print(find({SENTENCES!r}).normalize)"
+    online, offline = {"HF_HUB_CACHE": tmp_path}, {"HF_HUB_CACHE": tmp_path, "HF_HUB_OFFLINE": "1"}
+    hf_hub_download(SENTENCES, "config.json", cache_dir=tmp_path)
+    assert "did not give its modules.json" in processes.run(sys.executable, "-c", find, **offline).stderr
+    for environment in (online, offline):
+        assert processes.succeed(sys.executable, "-c", find, **environment).stdout == "True\n"
+
+
+def test_roberta_is_cut_at_the_positions_that_it_has(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(GPT)
+    sizes = {"hidden_size": 12, "num_hidden_layers": 1, "intermediate_size": 4, "max_position_embeddings": 34}
+    AutoModel.from_config(RobertaConfig(vocab_size=len(tokenizer), **sizes)).save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    model = spark_emb.load_transformer(tmp_path)
+    assert (model.embed(TEXTS).shape, model.cut_texts, model.max_tokens) == ((5, 12), 1, 32)
 
 
 def test_the_docs_examples_run(spark, cli, tmp_path):
