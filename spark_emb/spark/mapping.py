@@ -14,6 +14,7 @@ from pyspark.sql.types import DataType, StructField, StructType
 from spark_emb.embedding.parts import Part
 from spark_emb.spark.records import FILE, NOTE, TEXT
 from spark_emb.spark.tally import Tally
+from spark_emb.spark.workspace import Parcel, Workspace
 from spark_emb.text.tokenizer import Tokenizer
 
 _RESULT = "result"
@@ -66,6 +67,7 @@ def with_column(
     name: str,
     tallies: Tallies | None = None,
     recast: tuple[DataType, Callable[[pa.Array], pa.Array]] | None = None,
+    space: Workspace | None = None,
 ) -> DataFrame:
     """Replaces the columns TEXT, NOTE and FILE. Only `tallies` needs the last two."""
     original = [column for column in records.columns if column not in (TEXT, NOTE, FILE)]
@@ -73,15 +75,15 @@ def with_column(
     records = records.toDF(*(c if c in (TEXT, NOTE, FILE) else f"_{i}" for i, c in enumerate(records.columns)))
     kept = [field for field in records.schema.fields if field.name not in (TEXT, NOTE, FILE)]
     spark_type, convert = recast or (from_arrow_type(mapper.type), lambda column: column)
-    # The result is lazy, so Spark's cleaner releases this broadcast along with the DataFrame.
-    shared: Any = records.sparkSession.sparkContext.broadcast(mapper)
+    # A result that outlives any workspace has a broadcast, which Spark's cleaner releases along with it.
+    shared: Any = space.broadcast(mapper) if space else records.sparkSession.sparkContext.broadcast(mapper)
     accumulator, names = tallies and tallies.accumulator, [field.name for field in kept]
 
     def add(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-        tally = Tally()
+        tally, opened = Tally(), shared.open() if isinstance(shared, Parcel) else shared.value
         for batch in batches:
             first = 0
-            for part in shared.value.in_parts(batch[TEXT]):
+            for part in opened.in_parts(batch[TEXT]):
                 rows, first = batch.slice(first, len(part.column)), first + len(part.column)
                 if accumulator:
                     tally.note(rows[FILE], rows[NOTE], part.lengths, part.damaged)

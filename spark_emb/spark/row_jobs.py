@@ -1,5 +1,6 @@
 """The jobs that write a row for each row that they read: `embed` and `tokenize`."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ from spark_emb.spark.session import spark_session
 from spark_emb.spark.sources import Inputs, read_inputs, united
 from spark_emb.spark.tables import read_table, text_of
 from spark_emb.spark.tally import Tally, described
+from spark_emb.spark.workspace import workspace
 from spark_emb.storage import Place, Uri
 
 TABLE = FolderKind("table written by spark-emb", "_spark_emb.json", "spark-emb table")
@@ -34,13 +36,16 @@ def _numbered(records: DataFrame) -> DataFrame:
     """Adds `id`, a record's number in its file from 1. Counting each split first spares a shuffle."""
     records = records.withColumns({_SERIAL: sql.monotonically_increasing_id(), _TASK: sql.spark_partition_id()})
     splits = records.groupBy(FILE, SPLIT, _TASK).agg(sql.min(_SERIAL), sql.count("*"))
-    shifts, before = [], Counter[str]()
-    for file, split, partition, first, count in sorted(splits.collect()):
-        shifts.append((file, split, partition, before[file] + 1 - first))
+    shifts: list[dict[str, dict[int, int]]] = []
+    before = Counter[str]()
+    for file, split, task, first, count in sorted(splits.collect()):
+        shifts += [{} for _ in range(len(shifts), task + 1)]
+        shifts[task].setdefault(file, {})[split] = before[file] + 1 - first
         before[file] += count
-    table = records.sparkSession.createDataFrame(shifts, f"{FILE} string, {SPLIT} long, {_TASK} int, id long")
-    joined = records.join(sql.broadcast(table), [FILE, SPLIT, _TASK], "left")
-    return joined.withColumn("id", sql.col("id") + sql.col(_SERIAL)).withColumn("file", sql.col(FILE))
+    # A constant, which Spark looks into far sooner than it sets up a join.
+    table = sql.from_json(sql.lit(json.dumps(shifts)), "array<map<string, map<string, long>>>")
+    shift = table[sql.col(_TASK)][sql.col(FILE)][sql.col(SPLIT).cast("string")]
+    return records.withColumns({"id": shift + sql.col(_SERIAL), "file": sql.col(FILE)})
 
 
 def _chosen(frame: DataFrame, names: Sequence[str]) -> list[Any]:
@@ -90,7 +95,7 @@ def _check_name(name: str, columns: Sequence[str]) -> None:
 def write_rows(
     source: Inputs | DataFrame, output: Uri, name: str, make: MakeMapper, settings: RowSettings
 ) -> dict[str, Any]:
-    with spark_session(settings) as spark:
+    with spark_session(settings) as spark, workspace(spark.sparkContext) as space:
         hadoop = Hadoop(spark)
         target = hadoop.locate(output)
         TABLE.check(target, settings.overwrite)
@@ -100,7 +105,7 @@ def write_rows(
             rows = rows.repartition(max(rows.rdd.getNumPartitions(), spark.sparkContext.defaultParallelism))
         tallies = Tallies(rows)
         with TABLE.staging(target) as staged:
-            writer = with_column(rows, mapper, name, tallies).write
+            writer = with_column(rows, mapper, name, tallies, space=space).write
             writer.options(**{"parquet.enable.dictionary": str(name == "tokens")}).parquet(spark_uri(staged))
             manifest = description | _reported(tallies.total(), settings, name != "tokens")
             files = [file for file in staged.names() if not file.startswith(".") and file != "_SUCCESS"]

@@ -22,6 +22,11 @@ from spark_emb.spark.culprit import naming_the_culprit
 from spark_emb.spark.failures import explained
 from spark_emb.spark.java import java_home
 
+# The optimising compiler is kept for the loops over records. Left alone, it takes a core while Spark starts.
+_JAVA_OPTIONS = (
+    "-XX:+UseParallelGC -Xmn128m -XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000 "
+    "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=500000"
+)
 _SQL_SETTINGS = {
     "spark.sql.legacy.javaCharsets": "true",  # Spark 4 would otherwise refuse cp1252
     "spark.sql.csv.parser.columnPruning.enabled": "false",  # or a row with too many fields goes unnoticed
@@ -66,7 +71,7 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 def _launch_java(conf: dict[str, str]) -> None:
     """Java writes to a temporary file, which is shown only if it fails to start."""
     logging = importlib.resources.files(__package__) / "log4j2.properties"
-    options = f"-Dlog4j2.configurationFile={Path(str(logging)).as_uri()} -XX:+UseParallelGC -Xmn128m"
+    options = f"-Dlog4j2.configurationFile={Path(str(logging)).as_uri()} {_JAVA_OPTIONS}"
     launch_conf = SparkConf(loadDefaults=False).setAll([("spark.driver.defaultJavaOptions", options), *conf.items()])
     with tempfile.TemporaryFile() as log:
         try:
@@ -80,8 +85,13 @@ def _launch_java(conf: dict[str, str]) -> None:
 
 def _start_workers(context: SparkContext) -> None:
     """Python's workers take a second to import, which can pass while Java plans its first query."""
-    with contextlib.suppress(Exception):  # the job itself will meet whatever went wrong, and explain it
-        context.parallelize([0], 1).count()
+
+    def load_package() -> None:
+        with contextlib.suppress(Exception):  # the job itself will meet whatever went wrong, and explain it
+            context.parallelize(["spark_emb.spark.rounds"] * context.defaultParallelism).foreach(__import__)
+
+    if str(context.master).partition("[")[0] == "local":
+        threading.Thread(target=load_package, daemon=True).start()
 
 
 def start_embedded(settings: JobSettings) -> SparkSession:
@@ -98,8 +108,7 @@ def start_embedded(settings: JobSettings) -> SparkSession:
     # pyspark's own handler calls Java, which fails if Ctrl-C came during another call.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, on_interrupt)
-    if conf["spark.master"].startswith("local["):
-        threading.Thread(target=_start_workers, args=[context], daemon=True).start()
+    _start_workers(context)
     return SparkSession(context)
 
 
@@ -125,7 +134,8 @@ def _submitted_session(settings: JobSettings) -> SparkSession:
     jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.ERROR)
     conf = {"spark.ui.showConsoleProgress": "false", "spark.log.level": SparkConf().get("spark.log.level", "ERROR")}
     master = {"spark.master": settings.master} if settings.master else {}
-    return SparkSession.builder.config(map={**conf, **settings.conf, **master}).getOrCreate()
+    _start_workers(SparkContext(conf=SparkConf().setAll(list({**conf, **settings.conf, **master}.items()))))
+    return SparkSession.builder.getOrCreate()
 
 
 @contextlib.contextmanager
@@ -144,8 +154,14 @@ def spark_session(settings: JobSettings) -> Iterator[SparkSession]:
 
 
 def _stop(spark: SparkSession) -> None:
+    context: Any = spark.sparkContext
     with contextlib.suppress(Exception):  # Java may be gone, and the first error is the one to show
+        # pyspark would wait a second for this server's next poll.
+        server, context._accumulatorServer = context._accumulatorServer, None
         spark.stop()
+        if isinstance(server.server_address, str):
+            os.remove(server.server_address)
+        threading.Thread(target=server.shutdown, daemon=True).start()
 
 
 def _restore(spark: SparkSession, key: str, value: str | None) -> None:
