@@ -1,7 +1,6 @@
-"""Sentiment accuracy on IMDB. Every choice is made on the training reviews, and the test reviews are scored once."""
+"""Sentiment accuracy on IMDB. Every choice is made on the training reviews, and only the best is tested."""
 
 import functools
-import itertools
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +9,7 @@ from sklearn.preprocessing import normalize
 
 import spark_emb
 from benchmarks import harness
-from benchmarks.harness import WORK, heading, row
+from benchmarks.harness import heading, row
 
 
 @functools.cache
@@ -46,32 +45,46 @@ def accuracy_of(embed, every=1):
     return accuracy(*(embed(reviews(part)[0][::every]) for part in ("train", "test")), every)
 
 
+def contrasted(train, test):
+    """Weights each column by how unevenly the two classes use it, as in NBSVM (Wang and Manning 2012)."""
+    labels = reviews("train")[1][: train.shape[0]]
+    liked, disliked = (train[labels == label].sum(axis=0) + 1 for label in np.unique(labels))
+    weights = sparse.diags_array(np.abs(np.log(liked / liked.sum() * disliked.sum() / disliked)))
+    return train @ weights, test @ weights
+
+
+PAIRS, DOC2VEC = {"phrases": True, "phrase_passes": 1}, {"model": "doc2vec", "epochs": 10}
+BLOCKS = {
+    "words": ("one-hot", {"epochs": 1, "min_count": 2}),
+    "phrases": ("one-hot", {"epochs": 1, "min_count": 2, "phrase_threshold": 0, **PAIRS}),
+    "doc2vec": ("document", DOC2VEC | {"sample": 1e-3}),
+    "doc2vec of phrases": ("document", DOC2VEC | {"phrase_threshold": 1, **PAIRS}),
+}
+
+
 def best_features():
-    trained = {
-        "words": {"epochs": 1, "min_count": 2},
-        "phrases": {"epochs": 1, "min_count": 2, "phrase_passes": 1, "phrase_threshold": 0},
-        "doc2vec": {"model": "doc2vec", "epochs": 10},
-    }
-    blocks = {}
-    for name, settings in trained.items():
-        harness.train(training_file(), *["--phrases"] * (name == "phrases"), **settings)
-        embedding = spark_emb.load(WORK / "model")
-        for kind in ["document"] if name == "doc2vec" else ["tfidf", "one-hot"]:
-            parts = (normalize(embedding.embed(reviews(part)[0], kind)) for part in ("train", "test"))
-            blocks[f"{name} {kind}"] = [sparse.csr_array(part) for part in parts]
+    blocks, labels = {}, reviews("train")[1]
+    for name, (kind, settings) in BLOCKS.items():
+        embedding = spark_emb.train(training_file(), quiet=True, **settings)
+        blocks[name] = [sparse.csr_array(embedding.embed(reviews(part)[0], kind)) for part in ("train", "test")]
 
-    def joined(names, part):
-        return normalize(sparse.hstack([blocks[name][part] for name in names], "csr"))
+    def joined(names, contrast, pair):
+        """`pair` makes the features to fit and to score from a block."""
+        pairs = (contrasted(*pair(name)) if contrast and BLOCKS[name][0] == "one-hot" else pair(name) for name in names)
+        return [normalize(sparse.hstack(list(map(normalize, side)), "csr")) for side in zip(*pairs, strict=True)]
 
-    heading("IMDB features", "Validation", "Test")
-    choices = [[name] for name in blocks] + [
-        [f"words {first}", f"phrases {second}", *more]
-        for first, second in itertools.product(["tfidf", "one-hot"], repeat=2)
-        for more in ([], ["doc2vec document"])
-    ]
-    scores = [validated(joined(names, 0), reviews("train")[1])[0] for names in choices]
-    for names, score in zip(choices, scores, strict=True):
-        row(" + ".join(names), score, accuracy(joined(names, 0), joined(names, 1)) if score == max(scores) else "")
+    def validation(name, cut=20_000):
+        return blocks[name][0][:cut], blocks[name][0][cut:]
+
+    heading("IMDB features", "One-hot columns weighted", "Validation", "Test")
+    choices = [(list(BLOCKS)[:count], contrast) for count in range(1, len(BLOCKS) + 1) for contrast in (False, True)]
+    scores = [validated(sparse.vstack(joined(*choice, validation), "csr"), labels) for choice in choices]
+    for (names, contrast), (score, strength) in zip(choices, scores, strict=True):
+        tested = ""
+        if (score, strength) == max(scores):
+            train, test = joined(names, contrast, blocks.get)
+            tested = fitted(train, labels, strength).score(test, reviews("test")[1])
+        row(" + ".join(names), contrast, score, tested)
 
 
 if __name__ == "__main__":

@@ -88,7 +88,7 @@ def _start_workers(context: SparkContext) -> None:
 
     def load_package() -> None:
         with contextlib.suppress(Exception):  # the job itself will meet whatever went wrong, and explain it
-            context.parallelize(["spark_emb.spark.rounds"] * context.defaultParallelism).foreach(__import__)
+            context.parallelize(["spark_emb.spark.rounds"] * context.defaultParallelism).map(__import__).count()
 
     if str(context.master).partition("[")[0] == "local":
         threading.Thread(target=load_package, daemon=True).start()

@@ -129,6 +129,9 @@ class Training:
         objective = OBJECTIVES[settings.model](vocabulary, settings)
         state = self._find_checkpoints(counted, output) if output else None
         layout = cluster.layout(settings, counted.tokens, state.partitions if state else settings.partitions)
+        for name, granted in (("partitions", layout.partitions), ("threads", layout.threads)):
+            if granted < (getattr(settings, name) or 0):
+                self.progress.say(f"Using {granted} {name}: the corpus and cores cannot keep more busy.")
         cluster.check_memory(objective.tables, layout, len(vocabulary), settings.dim)
         self._warn_if_hopeless(objective, layout)
 

@@ -70,12 +70,17 @@ def test_deeply_nested_json_is_skipped_and_counted(spark, cli, tmp_path, opening
         "--min-count 999999999",
         "--lr 1000",
         "--model glove --lr 1000",
-        "--threads 512 --negatives 1000 --window 1000 --dim 4096 --ngrams 1 16 --partitions 4096",
     ],
 )
 def test_absurd_settings(spark, cli, corpus, earlier, flags):
     done = cli("train", corpus, "--output", earlier, "--overwrite", "--quiet", *flags.split())
     assert (done.status in (1, 2), done.err.count("\n"), "--" in done.err) == (True, 1, True), done.err
+
+
+def test_absurd_parallelism_is_lowered(spark, cli, corpus, tmp_path):
+    flags = "--partitions", 4096, "--threads", 512, "--epochs", 1, "--rounds", 1
+    done = cli("train", corpus, "--output", tmp_path / "model", *flags, *SMALL_FLAGS)
+    assert (done.status, "Using 16 partitions" in done.err, " threads: the" in done.err) == (0, True, True), done.err
 
 
 def test_odd_paths(corpus, tmp_path):
