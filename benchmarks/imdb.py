@@ -81,7 +81,7 @@ def best_features():
     scores = [validated(sparse.vstack(joined(*choice, validation), "csr"), labels) for choice in choices]
     for (names, contrast), (score, strength) in zip(choices, scores, strict=True):
         tested = ""
-        if (score, strength) == max(scores):
+        if (names, contrast) == choices[scores.index(max(scores))]:  # the simplest, in a tie
             train, test = joined(names, contrast, blocks.get)
             tested = fitted(train, labels, strength).score(test, reviews("test")[1])
         row(" + ".join(names), contrast, score, tested)

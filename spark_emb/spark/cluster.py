@@ -16,7 +16,7 @@ _LEAST_TOKENS_PER_PARTITION = 5_000_000  # fewer train for less time than the we
 _LEAST_TOKENS_PER_THREAD = 250_000
 _MOST_PARTITIONS = 256
 # What the user asks for is granted up to a few, and beyond that only where it has work or cores.
-_ALWAYS_GRANTED, _FEWEST_TOKENS_GRANTED = 16, 20_000
+_PARTITIONS_GRANTED, _THREADS_GRANTED, _FEWEST_TOKENS_GRANTED = 64, 16, 20_000
 _PYTHON_BYTES = 200 << 20
 _GIB = 1 << 30
 
@@ -68,11 +68,11 @@ class Cluster:
         if not partitions:
             slots = executors * max(1, cores // (settings.threads or most_threads)) if self._master != "local" else 1
             partitions = max(1, min(slots, tokens // _LEAST_TOKENS_PER_PARTITION, _MOST_PARTITIONS))
-        partitions = min(partitions, max(_ALWAYS_GRANTED, tokens // _FEWEST_TOKENS_GRANTED))
+        partitions = min(partitions, max(_PARTITIONS_GRANTED, tokens // _FEWEST_TOKENS_GRANTED))
         side_by_side = math.ceil(partitions / executors)
         useful = tokens // (partitions * _LEAST_TOKENS_PER_THREAD)
         threads = settings.threads or max(1, min(most_threads, cores // side_by_side, useful))
-        threads = min(threads, max(_ALWAYS_GRANTED, cores))
+        threads = min(threads, max(_THREADS_GRANTED, cores))
         wants_profile = self._supports_profiles() and min(threads, cores) > self._task_cpus
         return Layout(partitions, threads, min(threads, cores) if wants_profile else None)
 

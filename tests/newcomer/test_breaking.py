@@ -80,7 +80,7 @@ def test_absurd_settings(spark, cli, corpus, earlier, flags):
 def test_absurd_parallelism_is_lowered(spark, cli, corpus, tmp_path):
     flags = "--partitions", 4096, "--threads", 512, "--epochs", 1, "--rounds", 1
     done = cli("train", corpus, "--output", tmp_path / "model", *flags, *SMALL_FLAGS)
-    assert (done.status, "Using 16 partitions" in done.err, " threads: the" in done.err) == (0, True, True), done.err
+    assert (done.status, "Using 64 partitions" in done.err, " threads: the" in done.err) == (0, True, True), done.err
 
 
 def test_odd_paths(corpus, tmp_path):
