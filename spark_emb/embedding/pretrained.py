@@ -49,11 +49,10 @@ def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
         return None
     try:
         return Path(hf_hub_download(name, file, revision=revision))
-    except errors.RemoteEntryNotFoundError as error:
-        if file != "config.json":
-            return None
-        raise ModelError(f"{name} does not exist here, and the Hugging Face hub gave no model of that name.") from error
     except (OSError, ValueError) as error:
+        answers = (found for found in (error, error.__cause__) if isinstance(found, errors.HfHubHTTPError))
+        if revision and any(answer.response.status_code == 404 for answer in answers):
+            return None
         reason = str(error).strip().partition("\n")[0]
         raise ModelError(f"{name} does not exist here, and the hub did not give its {file}: {reason}") from error
 

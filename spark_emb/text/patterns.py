@@ -77,7 +77,7 @@ def address(text: np.ndarray, kinds: np.ndarray, start: int, end: int) -> tuple[
     while i < end:
         kind, length = kind_at(text, kinds, i, end)
         if kind != LETTER and kind != DIGIT and kind != MARK:
-            following = kind_at(text, kinds, i + 1, end)[0]
+            following = kind_at(text, kinds, i + length, end)[0]
             joins = following == LETTER or following == DIGIT
             if not (joins and _IS_ADDRESS_MARK[text[i]] and text[i] != _COLON):
                 break
