@@ -14,7 +14,7 @@ from spark_emb.embedding.model import from_vectors
 from spark_emb.machine import usable_cores
 
 SENTENCES, GPT = "sentence-transformers/all-MiniLM-L6-v2", "distilbert/distilgpt2"
-SAMPLED = 50  # transformers see every so many reviews
+SAMPLED = 49  # transformers see every so many reviews; it is odd because the labels alternate
 GLOVE = {"model": "glove", "window": 10, "epochs": 15}
 TRAINED = {
     "skipgram": {},

@@ -81,6 +81,10 @@ def _load(builder: Any, address: Any, offset: Any) -> Any:
     return builder.load(_pointer(builder, address, offset), align=4)
 
 
+def _broadcast(builder: Any, address: Any, offset: Any) -> Any:
+    return _splat(builder, builder.load(_pointer(builder, address, offset, _F32)))
+
+
 @intrinsic
 def load(_: Any, address: Any, offset: Any) -> Any:
     return _memberwise(_load, address, offset)
@@ -116,11 +120,7 @@ def add_to(_: Any, address: Any, offset: Any, vector: Any) -> Any:
 @intrinsic
 def broadcast(_: Any, address: Any, offset: Any) -> Any:
     """The float at an address, in every lane. A tuple of offsets gives a block."""
-
-    def emit(builder: Any, address: Any, offset: Any) -> Any:
-        return _splat(builder, builder.load(_pointer(builder, address, offset, _F32)))
-
-    return _memberwise(emit, address, offset)
+    return _memberwise(_broadcast, address, offset)
 
 
 @intrinsic
@@ -154,19 +154,25 @@ def fma(_: Any, left: Any, right: Any, addend: Any) -> Any:
 # The next two fetch each operand just before its uses. Fetching a block at once would overflow AVX2's 16 registers.
 
 
-@intrinsic
-def multiply_pair(_: Any, pair: Any, rows: Any, offset: Any, sums: Any) -> Any:
-    """sums[i][j] + pair[i] * load(rows[j], offset), for both of the pair."""
+def _pair_multiplier(fetch: Callable[..., Any]) -> Any:
+    @intrinsic
+    def multiply(_: Any, pair: Any, rows: Any, offset: Any, sums: Any) -> Any:
+        """sums[i][j] + pair[i] * fetch(rows[j], offset), for both of the pair."""
 
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        results = [cgutils.unpack_tuple(builder, block) for block in cgutils.unpack_tuple(builder, values[3])]
-        for j, row in enumerate(cgutils.unpack_tuple(builder, values[1])):
-            loaded = _load(builder, row, values[2])
-            for result, vector in zip(results, cgutils.unpack_tuple(builder, values[0]), strict=True):
-                result[j] = _fma(builder, vector, loaded, result[j])
-        return context.make_tuple(builder, sums, [context.make_tuple(builder, sums[0], block) for block in results])
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            results = [cgutils.unpack_tuple(builder, block) for block in cgutils.unpack_tuple(builder, values[3])]
+            for j, row in enumerate(cgutils.unpack_tuple(builder, values[1])):
+                fetched = fetch(builder, row, values[2])
+                for result, vector in zip(results, cgutils.unpack_tuple(builder, values[0]), strict=True):
+                    result[j] = _fma(builder, vector, fetched, result[j])
+            return context.make_tuple(builder, sums, [context.make_tuple(builder, sums[0], part) for part in results])
 
-    return sums(pair, rows, offset, sums), generate
+        return sums(pair, rows, offset, sums), generate
+
+    return multiply
+
+
+multiply_pair, scale_pair = _pair_multiplier(_load), _pair_multiplier(_broadcast)
 
 
 @intrinsic
@@ -176,7 +182,7 @@ def exchange(_: Any, weights: Any, vector: Any, block: Any, sums: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         results, halves = cgutils.unpack_tuple(builder, values[3]), [values[1], _IR_VECTOR([-0.0] * LANES)]
         for j, member in enumerate(cgutils.unpack_tuple(builder, values[2])):
-            weight = _splat(builder, builder.load(_pointer(builder, values[0], _I32(4 * j), _F32)))
+            weight = _broadcast(builder, values[0], _I32(4 * j))
             results[j] = _fma(builder, weight, values[1], results[j])
             halves[j % 2] = _fma(builder, weight, member, halves[j % 2])  # two short chains wait less than a long one
         both = builder.fadd(*halves), context.make_tuple(builder, sums, results)

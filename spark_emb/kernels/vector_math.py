@@ -13,7 +13,6 @@ from spark_emb.kernels.simd import (
     VECTOR_BYTES,
     VECTORS_PER_LINE,
     add_to,
-    broadcast,
     floor,
     fma,
     lane,
@@ -22,6 +21,7 @@ from spark_emb.kernels.simd import (
     minimum,
     power_of_two,
     prefetch,
+    scale_pair,
     splat,
     store,
     zeros_like,
@@ -152,9 +152,8 @@ def add_product(result: np.ndarray, left: np.ndarray, right: np.ndarray) -> None
             second = min(offset + VECTOR_BYTES, row_bytes - VECTOR_BYTES)
             low = high = zeros_like(sums)
             for k in range(left.shape[1]):
-                factor = broadcast(factors, k * left.strides[1])
                 source = np.intp(right.ctypes.data) + k * right.strides[0]
-                low, high = fma(factor, load(source, offset), low), fma(factor, load(source, second), high)
+                low, high = scale_pair(load(source, (offset, second)), factors, k * left.strides[1], (low, high))
             add_to(sums, offset, low)
             if second != offset:
                 add_to(sums, second, high)
