@@ -21,6 +21,7 @@ from spark_emb.settings import JobSettings
 from spark_emb.spark.culprit import naming_the_culprit
 from spark_emb.spark.failures import explained
 from spark_emb.spark.java import java_home
+from spark_emb.spark.workspace import is_local
 
 # The optimising compiler is kept for the loops over records. Left alone, it takes a core while Spark starts.
 _JAVA_OPTIONS = (
@@ -90,7 +91,7 @@ def _start_workers(context: SparkContext) -> None:
         with contextlib.suppress(Exception):  # the job itself will meet whatever went wrong, and explain it
             context.parallelize(["spark_emb.spark.rounds"] * context.defaultParallelism).map(__import__).count()
 
-    if str(context.master).partition("[")[0] == "local":
+    if is_local(context):
         threading.Thread(target=load_package, daemon=True).start()
 
 

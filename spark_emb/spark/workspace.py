@@ -59,11 +59,15 @@ class Packer:
         return Parcel(shell, sizes, path)
 
 
+def is_local(context: SparkContext) -> bool:
+    return str(context.master).partition("[")[0] == "local"
+
+
 class Workspace:
     def __init__(self, context: SparkContext, stack: contextlib.ExitStack) -> None:
         self.context, self._stack = context, stack
-        folder, is_local = None, str(context.master).partition("[")[0] == "local"
-        if is_local and context.getConf().get("spark.io.encryption.enabled", "false") != "true":
+        folder = None
+        if is_local(context) and context.getConf().get("spark.io.encryption.enabled", "false") != "true":
             # Java removes this folder's parent as it exits, even if Python was killed.
             folder = Path(tempfile.mkdtemp(prefix="spark-emb-", dir=SparkFiles.getRootDirectory()))
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
