@@ -124,12 +124,14 @@ def compare(old: Embedding | Uri, new: Embedding | Uri, k: int = 10) -> Comparis
     return measure(_opened(old), _opened(new), k)
 
 
-def import_vectors(file: Uri, limit: int | None = None, member: str | None = None) -> Embedding:
+def import_vectors(
+    file: Uri, limit: int | None = None, member: str | None = None, encoding: str = "utf-8"
+) -> Embedding:
     """Read a word2vec, GloVe or fastText file, or a saved MLlib model."""
     from spark_emb.formats.importing import import_embedding
     from spark_emb.storage import locate
 
-    return import_embedding(locate(file), limit, member)
+    return import_embedding(locate(file), limit, member, encoding)
 
 
 def export_vectors(model: Embedding | Uri, format: str, output: Uri, overwrite: bool = False) -> int:

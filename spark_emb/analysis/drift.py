@@ -15,7 +15,10 @@ _OVERLAP_WORDS, _NEIGHBORS = 1000, 10
 
 @dataclass(frozen=True)
 class Comparison:
-    """Cosines are medians over the most frequent shared words; `cosine` is without alignment."""
+    """Cosines are medians over the most frequent shared words; `cosine` is without alignment.
+
+    A model whose order is not its rank names no commonest words.
+    """
 
     cosine: float
     aligned_cosine: float
@@ -51,12 +54,27 @@ def _overlap(before: np.ndarray, after: np.ndarray) -> float:
     return float((old[:, :, None] == new[:, None, :]).any(axis=2).mean())
 
 
+def _compared_ids(old: Embedding, new: Embedding, old_ids: np.ndarray) -> np.ndarray:
+    """Ids in `new` of the shared words: the most frequent by a model that knows, or else a fixed random sample."""
+    shared = np.flatnonzero(old_ids >= 0)
+    if new.is_ranked:
+        return shared[:COMPARED_WORDS]
+    if old.is_ranked:
+        return shared[np.argsort(old_ids[shared])][:COMPARED_WORDS]
+    by_spelling = shared[np.asarray(pc.sort_indices(new.vocabulary.words.take(shared)))]
+    return np.random.default_rng(0).permutation(by_spelling)[:COMPARED_WORDS]
+
+
+def _commonest(embedding: Embedding, ids: np.ndarray, k: int) -> list[str]:
+    return [embedding.words[i] for i in ids[:k]] if embedding.is_ranked else []
+
+
 def compare(old: Embedding, new: Embedding, k: int = 10) -> Comparison:
     if old.dim != new.dim:
         raise ModelError(f"The models have dimensions {old.dim} and {new.dim}, so they cannot be aligned.")
     old_ids = ids_in(old, new)
     added, lost = np.flatnonzero(old_ids < 0), np.flatnonzero(ids_in(new, old) < 0)
-    shared = np.flatnonzero(old_ids >= 0)[:COMPARED_WORDS]
+    shared = _compared_ids(old, new, old_ids)
     if len(shared) == 0:
         raise ModelError("The models have no word in common.")
     before, after = old.vectors[old_ids[shared]], new.vectors[shared]
@@ -67,7 +85,7 @@ def compare(old: Embedding, new: Embedding, k: int = 10) -> Comparison:
         neighbor_overlap=_overlap(before, after),
         new_words=len(added),
         lost_words=len(lost),
-        commonest_new=[new.words[i] for i in added[:k]],
-        commonest_lost=[old.words[i] for i in lost[:k]],
+        commonest_new=_commonest(new, added, k),
+        commonest_lost=_commonest(old, lost, k),
         moved=[(new.words[shared[i]], float(aligned[i])) for i in np.argsort(aligned)[:k]],
     )

@@ -47,8 +47,10 @@ def read_items(place: Place) -> list[list[str]]:
         with place.reading() as local:
             lines = local.read_text("utf-8-sig").split("\n")
         rows = [(number, _fields(line)) for number, line in enumerate(lines, 1) if not line.startswith(("#", ":"))]
-    except (OSError, ValueError, csv.Error) as error:
-        raise InputError(f"Cannot read {place} as UTF-8 text: {error}") from error
+    except OSError as error:
+        raise InputError(f"Cannot read {place}: {error}") from error
+    except (ValueError, csv.Error):
+        raise InputError(f"Cannot read {place} as UTF-8 text with short lines. Save it as UTF-8.") from None
     rows = [(number, row) for number, row in rows if row]
     fits = max(_is_pair, _is_analogy, key=lambda test: sum(test(row) for _, row in rows))
     first = next((i for i, (_, row) in enumerate(rows[: _MOST_TITLE_LINES + 1]) if fits(row)), 0)
@@ -58,10 +60,17 @@ def read_items(place: Place) -> list[list[str]]:
     return [row for _, row in rows[first:]]
 
 
-def _as_spelt(embedding: Embedding, words: list[str]) -> list[str]:
+def _standing_forms(embedding: Embedding, count: int) -> dict[str, int]:
     """Test files and vocabularies differ in case. Of a word's forms, the most frequent stands for it."""
-    forms = {word.lower(): word for word in reversed(embedding.words)}
-    return [forms.get(word.lower(), word.lower()) for word in words]
+    ids_and_words = list(enumerate(embedding.words[:count]))
+    if not embedding.is_ranked:  # the form in lower case is the likeliest, and it sorts last
+        ids_and_words.sort(key=lambda pair: pair[1], reverse=True)
+    return {word.lower(): i for i, word in reversed(ids_and_words)}
+
+
+def _as_spelt(embedding: Embedding, words: list[str]) -> list[str]:
+    forms = _standing_forms(embedding, len(embedding))
+    return [embedding.words[forms[word]] if word in forms else word for word in map(str.lower, words)]
 
 
 def _ranks(values: np.ndarray) -> np.ndarray:
@@ -79,9 +88,11 @@ def _spearman(embedding: Embedding, pairs: list[list[str]]) -> tuple[float | Non
 
 
 def _accuracy(embedding: Embedding, questions: list[list[str]], top: int) -> tuple[float | None, int]:
-    """3CosAdd among the `top` most frequent words, without regard to case."""
-    first_form: dict[str, int] = {}
-    forms = np.array([first_form.setdefault(word.lower(), i) for i, word in enumerate(embedding.words[:top])])
+    """3CosAdd among the `top` most frequent words, or among all if none are known as such, without regard to case."""
+    if not embedding.is_ranked:
+        top = len(embedding)
+    first_form = _standing_forms(embedding, top)
+    forms = np.array([first_form[word.lower()] for word in embedding.words[:top]])
     ids = np.array([[first_form.get(word.lower(), -1) for word in question] for question in questions])
     ids = ids[(ids >= 0).all(axis=1)]
     if len(ids) == 0:

@@ -23,6 +23,10 @@ _LONGEST_LABEL = 40
 
 def _choose(embedding: Embedding, count: int, around: Sequence[str]) -> list[str]:
     if not around:
+        if count < len(embedding) and not embedding.is_ranked:
+            raise SettingError(
+                "A model from MLlib does not record which words are frequent. Choose the words with --around."
+            )
         return embedding.words[:count]
     nearest = embedding.neighbors(around, max(1, count // len(around) - 1))
     return list(dict.fromkeys([*around, *(word for found in nearest for word, _ in found)]))

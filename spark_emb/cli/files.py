@@ -14,18 +14,25 @@ def import_(arguments: argparse.Namespace) -> None:
     from spark_emb.storage import locate
 
     MODEL.check(locate(arguments.output), arguments.overwrite)
-    embedding = api.import_vectors(arguments.file, arguments.limit, arguments.member)
+    embedding = api.import_vectors(arguments.file, arguments.limit, arguments.member, arguments.encoding)
     embedding.save(arguments.output, arguments.overwrite)
     facts = embedding.info["imported"]
     lines = [f"Imported {len(embedding):,} vectors of dimension {embedding.dim}, in the format {facts['format']}."]
-    lines += [f"Skipped {count:,} repeated words." for count in [facts["repeated_words"]] if count]
-    lines += [f"Replaced invalid characters in {count:,} words." for count in [facts["repaired_words"]] if count]
+    if repeated := facts["repeated_words"]:
+        lines.append(f"Skipped {repeated:,} repeated words.")
+    if cut := facts["repaired_words"]:
+        lines.append(f"{cut:,} words end in mid-character. Their last bytes are kept as escapes, such as \\xe3.")
+    if facts["dropped_ngrams"]:
+        lines.append("Unseen words get no vector, because the file's n-grams are not those of UTF-8.")
     show(arguments, {"words": len(embedding), "dim": embedding.dim, **facts}, lines)
 
 
 def export(arguments: argparse.Namespace) -> None:
     """Write a model in another tool's format."""
-    respelt = api.export_vectors(arguments.model, arguments.format, arguments.output, arguments.overwrite)
+    embedding = api.load(arguments.model)
+    respelt = api.export_vectors(embedding, arguments.format, arguments.output, arguments.overwrite)
+    if not embedding.is_ranked:
+        print("The words are not in order of frequency, so read the file without a limit.", file=sys.stderr)
     if respelt:
         print(f"Replaced white space with _ in {respelt:,} words.", file=sys.stderr)
     show(arguments, {"respelt_words": respelt}, [])
@@ -48,7 +55,8 @@ def register(commands: Commands) -> None:
         parser.add_argument("--output", required=True, metavar="MODEL" if run is import_ else "PATH")
         parser.add_argument("--overwrite", action="store_true", help="Replace an earlier result at the output path.")
     parsers[import_].add_argument("--limit", type=int, metavar="N", help="Stop reading after this many words.")
-    parsers[import_].add_argument("--member", metavar="NAME", help="The file to read, in a zip of several.")
+    parsers[import_].add_argument("--member", metavar="NAME", help="The file to read, in an archive of several.")
+    parsers[import_].add_argument("--encoding", default="utf-8", metavar="NAME", help="Of the words. Default: utf-8.")
     parsers[export].add_argument(
         "--format",
         required=True,

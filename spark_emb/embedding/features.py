@@ -42,6 +42,8 @@ class Featurizer:
         self._vectors = embedding.vectors if of_vectors else np.zeros(0)
         self._ngrams = embedding.ngrams if of_vectors else None
         self.size = min(settings.top or len(embedding), len(embedding))
+        if self.kind in SPARSE and self.size < len(embedding) and not embedding.is_ranked:
+            raise SettingError("A model from MLlib does not record which words are frequent. Leave out --top.")
         self._idf = None
         if self.kind == "tfidf" or (self.kind == "mean" and settings.weight == "tfidf"):
             if not vocabulary.documents:

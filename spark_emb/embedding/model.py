@@ -69,9 +69,15 @@ class Embedding:
         """The --model that it was trained as. None if it was imported."""
         return self.info.get("settings", {}).get("model")
 
+    @property
+    def is_ranked(self) -> bool:
+        """Whether the most frequent words come first. MLlib saves its words in hash order, without counts."""
+        is_from_mllib = self.info.get("imported", {}).get("format") == "mllib"
+        return not is_from_mllib or bool(self.vocabulary.counts.any())
+
     @functools.cached_property
     def words(self) -> list[str]:
-        """Most frequent first."""
+        """Most frequent first, if `is_ranked`."""
         return list(self.vocabulary.words.to_pylist())
 
     @functools.cached_property

@@ -1,16 +1,11 @@
 """Read a file's bytes as they are needed, so that no header can make us allocate more than the file holds."""
 
-import contextlib
 import io
 import struct
-import zipfile
-import zlib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from spark_emb.errors import InputError
 from spark_emb.storage import CODECS, Place
@@ -56,26 +51,3 @@ class Stream:
             if not byte or len(word) > _LONGEST_WORD:
                 raise self.fault("is cut short or damaged: a word does not end")
         return bytes(word)
-
-
-def _member(archive: zipfile.ZipFile, name: str, wanted: str | None) -> str:
-    members = [m for m in archive.namelist() if not m.endswith("/") and not m.startswith("__MACOSX")]
-    if wanted in members:
-        return wanted
-    if wanted is None and len(members) == 1:
-        return members[0]
-    raise InputError(f"{name} holds {', '.join(members[:20]) or 'nothing'}. Choose one with --member.")
-
-
-@contextlib.contextmanager
-def opened(place: Place, member: str | None) -> Iterator[Stream]:
-    try:
-        with place.reading() as local, contextlib.ExitStack() as stack:
-            if place.path.lower().endswith(".zip"):
-                archive = stack.enter_context(zipfile.ZipFile(local))
-                file = archive.open(_member(archive, str(place), member))
-            else:
-                file = pa.input_stream(str(local), codec_of(place))
-            yield Stream(stack.enter_context(file), str(place))
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, RuntimeError) as error:
-        raise InputError(f"Cannot read {place}: {error}") from error
