@@ -120,6 +120,7 @@ def test_archives_and_a_limit_that_stops_reading(tmp_path):
         (b"a 1 nan\n", "not finite"),
         (b"999999999999 60000\na \x00\x01\x02\x03", "cut short"),
         (b"1 999999999\n", "a dimension is from 1"),
+        (b"", "is empty"),
         (b"just some text\n", "is not in the word2vec"),
     ],
 )

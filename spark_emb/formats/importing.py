@@ -53,6 +53,8 @@ def _refuse_other_kinds(stream: Stream, start: bytes) -> None:
 def _read_stream(stream: Stream, limit: float) -> Read:
     text.skip_bom(stream)
     start = stream.file.peek(1 << 20)
+    if not start:
+        raise stream.fault("is empty. Fetch or write it again")
     if fasttext.is_model(start):
         return "fasttext", fasttext.read(stream, limit)
     _refuse_other_kinds(stream, start)
