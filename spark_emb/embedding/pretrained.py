@@ -39,6 +39,7 @@ class Pretrained:
     normalize: bool = False
     lower_case: bool = False
     max_tokens: int | None = None
+    prompt: str = ""  # what the publisher puts before every document
 
 
 def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
@@ -63,6 +64,11 @@ def _pooling(config: dict[str, Any]) -> list[str]:
     return [named] if isinstance(named, str) else named
 
 
+def _default_prompt(config: dict[str, Any]) -> str:
+    prompts = config.get("prompts") or {}
+    return prompts.get(config.get("default_prompt_name")) or ""
+
+
 def find_pretrained(model: Uri) -> Pretrained:
     name, is_local = os.fspath(model), _is_transformer_folder(model)
     if not is_local and not _may_be_on_the_hub(model):
@@ -77,16 +83,26 @@ def find_pretrained(model: Uri) -> Pretrained:
         path = _hub_file(name, file, revision) if revision else Path(name, file)
         try:
             return json.loads(path.read_bytes()) if path and path.exists() else {}
-        except ValueError as error:
-            raise ModelError(f"{name}/{file} is damaged: {error}") from error
+        except ValueError:
+            raise ModelError(f"{name}/{file} is damaged: it is not JSON. Fetch it again.") from None
+
+    modules = read("modules.json")
+    # Where it knows the model_type, transformers would silently load its stock class in place of the model's own.
+    has_own_classes = any(read(file).get("auto_map") for file in ("config.json", "tokenizer_config.json"))
+    has_own_steps = any(not module["type"].startswith("sentence_transformers.") for module in modules)
+    if has_own_classes or has_own_steps:
+        raise ModelError(f"{name} needs code of its own, which is never run. Choose a model that needs none.")
 
     # sentence-transformers lists the steps that follow the network.
-    steps = {module["type"].rpartition(".")[2]: module["path"] for module in read("modules.json")}
-    pooling = _pooling(read(f"{steps['Pooling']}/config.json")) if "Pooling" in steps else ["mean"]
+    steps = {module["type"].rpartition(".")[2]: module["path"] for module in modules}
+    pooling_config = read(f"{steps['Pooling']}/config.json") if "Pooling" in steps else {"pooling_mode": "mean"}
+    pooling = _pooling(pooling_config)
     unknown = sorted(steps.keys() - {"Transformer", "Pooling", "Normalize"})
     if unknown or len(pooling) != 1 or pooling[0] not in _POOLINGS:
         raise ModelError(f"{name} needs a step that spark-emb does not have: {' and '.join(unknown or pooling)}.")
     use = read("sentence_bert_config.json") if steps else {}
-    return Pretrained(
-        source, revision, pooling[0], "Normalize" in steps, bool(use.get("do_lower_case")), use.get("max_seq_length")
-    )
+    prompt = _default_prompt(read("config_sentence_transformers.json")) if steps else ""
+    if prompt and not pooling_config.get("include_prompt", True):
+        raise ModelError(f"{name} needs a step that spark-emb does not have: pooling that leaves out its prompt.")
+    lower_case = bool(use.get("do_lower_case"))
+    return Pretrained(source, revision, pooling[0], "Normalize" in steps, lower_case, use.get("max_seq_length"), prompt)

@@ -1,5 +1,6 @@
 """Features from a pretrained transformer: a vector for each document, or for each word in its context."""
 
+import contextlib
 import functools
 import itertools
 from collections.abc import Iterable, Iterator
@@ -34,6 +35,22 @@ def _positions(network: Any) -> int:
     return 512 if stated <= 0 else stated if padding is None else stated - padding - 1
 
 
+@contextlib.contextmanager
+def _loading(part: str, model: Pretrained) -> Iterator[None]:
+    """Each file has a reader of its own, whose errors may quote it."""
+    try:
+        yield
+    except Exception as error:  # noqa: BLE001
+        if isinstance(error, OSError | ImportError):  # these name a missing file or package
+            reason = " ".join(str(error).split())[:300]
+        else:
+            reason = (
+                f"a file is damaged, or of a kind that this version of transformers lacks ({type(error).__name__}). "
+                "Fetch the model again, or upgrade transformers."
+            )
+        raise ModelError(f"Cannot load the {part} of {model.source}: {reason}") from None
+
+
 class _Network:
     def __init__(self, model: Pretrained) -> None:
         import torch
@@ -42,14 +59,12 @@ class _Network:
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
         options: dict[str, Any] = {"revision": model.revision, "trust_remote_code": False}
-        try:
+        with _loading("network", model):
             network, loading = transformers.AutoModel.from_pretrained(
                 model.source, dtype=torch.float32, output_loading_info=True, **options
             )
+        with _loading("tokenizer", model):
             self._tokenizer = transformers.AutoTokenizer.from_pretrained(model.source, **options)
-        except Exception as error:  # each file has a reader of its own, with errors of its own
-            reason = "it needs code of its own, which is never run" if "custom code" in str(error) else str(error)
-            raise ModelError(f"Cannot load {model.source}: {' '.join(reason.split())[:300]}") from error
         if missing := [key for key in loading["missing_keys"] if "pooler" not in key]:
             raise ModelError(f"{model.source} lacks weights, such as {min(missing)}.")
         if len(self._tokenizer) <= len(self._tokenizer.all_special_ids):
@@ -128,7 +143,10 @@ class TransformerFeatures:
 
     def _part(self, batch: pa.Array, nulls: bool) -> Part:
         network, null = _network(self.model), batch.is_null().to_numpy(zero_copy_only=False)
-        texts = [text.lower() if self.model.lower_case else text for text in _texts(batch)]
+        prompt = self.model.prompt if self.kind == "document" else ""
+        texts = [prompt + text for text in _texts(batch)]
+        if self.model.lower_case:
+            texts = [text.lower() for text in texts]
         encodings = network.split(texts)
         sequences: list[list[int]] = [
             [] if absent else encoding.ids for encoding, absent in zip(encodings, null, strict=True)

@@ -158,3 +158,10 @@ def test_the_docs_examples_run(spark, cli, tmp_path):
         assert cli(*arguments).status == 0
     exec(processes.examples_in(page, "python")[0], names)
     assert names["vectors"].shape == (2, 384)
+
+
+def test_a_default_prompt_is_added_as_sentence_transformers_does(folder, tmp_path):
+    prompts = {"prompts": {"query": "query: "}, "default_prompt_name": "query"}
+    copy = changed(folder, tmp_path / "copy", "config_sentence_transformers.json", lambda old: old | prompts)
+    expected = SentenceTransformer(str(copy), device="cpu").encode(TEXTS)
+    assert spark_emb.load_transformer(copy).embed(TEXTS) == pytest.approx(expected, abs=1e-4)
