@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from spark_emb.cli import files, jobs, queries, versions
+from spark_emb.disclosure import cause_of, crash_report
 from spark_emb.errors import SettingError, SparkEmbError, suggestion
 from spark_emb.version import VERSION
 
@@ -44,7 +45,7 @@ def _run(argv: Sequence[str] | None) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    logging.disable(logging.ERROR)  # pyspark logs a Java stack trace with some errors that we explain
+    logging.disable(logging.CRITICAL)  # pyspark logs some errors whole, with the values that they quote
     interrupts: list[int] = []
 
     def interrupt(number: int, _: object) -> None:
@@ -61,9 +62,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(error, BrokenPipeError):  # as with `| head`
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 128 + signal.SIGPIPE
-        if not isinstance(error, SparkEmbError | OSError | MemoryError):
-            raise
-        print(f"spark-emb: {str(error) or 'Out of memory.'}", file=sys.stderr)
+        if isinstance(error, MemoryError):
+            print("spark-emb: Out of memory.", file=sys.stderr)
+        elif isinstance(error, SparkEmbError | OSError):
+            print(f"spark-emb: {cause_of(error)}", file=sys.stderr)
+        else:
+            print(crash_report(error), file=sys.stderr)
         return 2 if isinstance(error, SettingError) else 1
     finally:
         signal.signal(signal.SIGINT, earlier_handler)

@@ -8,6 +8,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from spark_emb.analysis.evaluation import read_items
+from spark_emb.disclosure import cause_of
 from spark_emb.embedding.model import Embedding, read_embedding
 from spark_emb.errors import InputError, ModelError, SettingError
 from spark_emb.lake import checks
@@ -212,5 +213,5 @@ def refresh(inputs: Sequence[Uri], store: Uri, run_id: str, given: dict[str, Any
                 return record(run.execute(inputs, session_lasts))
         except Exception as error:
             with contextlib.suppress(Exception):  # the store itself may be what failed
-                record({"status": FAILED, "reasons": [str(error)]})
+                record({"status": FAILED, "reasons": [cause_of(error)]})
             raise

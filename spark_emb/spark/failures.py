@@ -1,24 +1,38 @@
 """Boil a Spark failure down to the one line that helps."""
 
 import contextlib
+import logging
 import re
+import sys
 import urllib.parse
 from collections.abc import Iterator
 
-from py4j.protocol import Py4JError
+from py4j.protocol import Py4JError, Py4JNetworkError
+from pyspark import SparkContext
 from pyspark.errors import AnalysisException, PySparkException
 
 from spark_emb import errors
+from spark_emb.disclosure import cause_of
 from spark_emb.storage import without_passwords, without_secrets
+
+__all__ = ["cause_of", "explained", "file_name", "named_file", "unreadable"]
 
 _OURS = re.compile(r"^spark_emb\.errors\.(\w+): (.*)$", re.MULTILINE)
 _FILE = re.compile(r"(?:while reading|footer for|read footer for) file:? ?(?:\S*path=)?(\w+:/\S+?)[.;]?(?:\s|$)")
-_CAUSE = re.compile(r"^(?:Caused by: |: )?(?:[\w$]+\.)*(\w+(?:Error|Exception): .*)$", re.MULTILINE)
 _MEMORY = (
     "Spark ran out of memory. If the input has lines of hundreds of megabytes, split them; "
     "otherwise raise spark.driver.memory or spark.executor.memory with --conf."
 )
 _DISK = "A disk is full: the output's, or that of Spark's temporary files, which spark.local.dir can move."
+_JAVA_GONE = "Spark's Java process ended while the job ran. If the system killed it, the machine ran out of memory."
+_WRONG_PYTHON = (
+    "Spark's workers run a Python that lacks spark-emb, or another version of Python. Set PYSPARK_PYTHON to one "
+    "that has it before the session starts; on a cluster, --archives can ship one."
+)
+_WRONG_TYPE = (
+    "A value does not have the type that an expression needs, as when --where compares text with a number. "
+    "Quote the number, or use try_cast."
+)
 
 
 def file_name(uri: str) -> str:
@@ -27,11 +41,6 @@ def file_name(uri: str) -> str:
 
 def unreadable(file: str, cause: str) -> errors.InputError:
     return errors.InputError(f"{file} is cut short or damaged ({cause}). Fetch it again, or leave it out of the input.")
-
-
-def cause_of(error: Exception) -> str:
-    causes = _CAUSE.findall(str(error))
-    return without_passwords(causes[-1] if causes else str(error).strip().partition("\n")[0])[:300]
 
 
 def named_file(error: Exception) -> str | None:
@@ -48,23 +57,55 @@ def _explain(error: Exception) -> errors.SparkEmbError:
         return errors.TrainingError(_MEMORY)
     if "No space left on device" in text:
         return errors.TrainingError(_DISK)
+    if "CAST_INVALID_INPUT" in text:
+        return errors.InputError(_WRONG_TYPE)
     if "native zStandard library not available" in text:
         return errors.InputError("This Spark cannot read zstd. Use Spark 4.1 or later, or compress with gzip or bzip2.")
     if file := named_file(error):
         return unreadable(file, cause_of(error))
     if isinstance(error, AnalysisException):
-        return errors.InputError(re.sub(r"(, )?`_spark_emb_\w+`", "", text.strip().partition("\n")[0]))
+        return errors.InputError(re.sub(r"(, )?`_spark_emb_\w+`|^\w+: ", "", cause_of(error)))
     if "Relative path in absolute URI" in text:
         return errors.InputError(f"Spark cannot open a file with a colon in its name. Rename it. {cause_of(error)}")
-    if "No module named" in text:
-        advice = "Install spark-emb on the executors, or ship the environment with --archives."
-        return errors.TrainingError(f"{cause_of(error)}. {advice}")
+    if "No module named" in text or "PYTHON_VERSION_MISMATCH" in text:
+        return errors.TrainingError(f"{_WRONG_PYTHON} ({cause_of(error)})")
     return errors.TrainingError(f"Spark failed: {cause_of(error)}")
+
+
+def _java_is_gone() -> bool:
+    if SparkContext._jvm is None:
+        return False
+    try:
+        SparkContext._jvm.java.lang.System.nanoTime()
+    except (Py4JError, Py4JNetworkError, OSError):
+        return True
+    return False
+
+
+@contextlib.contextmanager
+def _without_query_logs() -> Iterator[None]:
+    """pyspark logs a failed query's error whole, before it raises it."""
+
+    def refuse(record: logging.LogRecord) -> bool:
+        return False
+
+    with contextlib.ExitStack() as stack:
+        for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
+            make_logger = getattr(sys.modules.get("pyspark.logger"), "PySparkLogger", logging).getLogger  # Spark 4
+            make_logger(name).addFilter(refuse)
+            stack.callback(make_logger(name).removeFilter, refuse)
+        yield
 
 
 @contextlib.contextmanager
 def explained() -> Iterator[None]:
+    """The outside error is not chained, since a traceback would print all that it quotes."""
     try:
-        yield
-    except (Py4JError, PySparkException) as error:
-        raise _explain(error) from error
+        with _without_query_logs():
+            yield
+    except Exception as error:
+        if _java_is_gone():
+            raise errors.TrainingError(_JAVA_GONE) from None
+        if isinstance(error, Py4JError | PySparkException):
+            raise _explain(error) from None
+        raise

@@ -35,6 +35,7 @@ MakeMapper = Callable[[Callable[[Uri], Place]], tuple[Mapper, dict[str, Any]]]
 def _numbered(records: DataFrame) -> DataFrame:
     """Adds `id`, a record's number in its file from 1. Counting each split first spares a shuffle."""
     records = records.withColumns({_SERIAL: sql.monotonically_increasing_id(), _TASK: sql.spark_partition_id()})
+    records = records.localCheckpoint()  # a second evaluation might order and divide the rows differently
     splits = records.groupBy(FILE, SPLIT, _TASK).agg(sql.min(_SERIAL), sql.count("*"))
     shifts: list[dict[str, dict[int, int]]] = []
     before = Counter[str]()

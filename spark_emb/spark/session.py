@@ -1,6 +1,7 @@
 """Use the Spark session that is given, or start an embedded one for the length of a job."""
 
 import contextlib
+import copy
 import importlib.resources
 import os
 import signal
@@ -128,12 +129,12 @@ def _given_session(settings: JobSettings) -> SparkSession | None:
 
 
 def _submitted_session(settings: JobSettings) -> SparkSession:
-    """Spark logs only errors, unless spark.log.level says otherwise."""
+    """Spark logs nothing unless spark.log.level says so: its errors quote records, and the job explains them."""
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     jvm.org.apache.spark.deploy.SparkHadoopUtil.get().log()  # sets up logging, which would undo an earlier level
-    jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.ERROR)
-    conf = {"spark.ui.showConsoleProgress": "false", "spark.log.level": SparkConf().get("spark.log.level", "ERROR")}
+    jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.OFF)
+    conf = {"spark.ui.showConsoleProgress": "false", "spark.log.level": SparkConf().get("spark.log.level", "OFF")}
     master = {"spark.master": settings.master} if settings.master else {}
     _start_workers(SparkContext(conf=SparkConf().setAll(list({**conf, **settings.conf, **master}.items()))))
     return SparkSession.builder.getOrCreate()
@@ -147,8 +148,8 @@ def spark_session(settings: JobSettings) -> Iterator[SparkSession]:
         if spark is None:
             spark = start_embedded(settings)
             stack.callback(_stop, spark)
+        spark = _clone(spark)
         for key, value in _SQL_SETTINGS.items():
-            stack.callback(_restore, spark, key, spark.conf.get(key, None))
             spark.conf.set(key, value)
         with naming_the_culprit(spark):
             yield spark
@@ -165,6 +166,10 @@ def _stop(spark: SparkSession) -> None:
         threading.Thread(target=server.shutdown, daemon=True).start()
 
 
-def _restore(spark: SparkSession, key: str, value: str | None) -> None:
-    with contextlib.suppress(Exception):
-        spark.conf.unset(key) if value is None else spark.conf.set(key, value)
+def _clone(spark: SparkSession) -> SparkSession:
+    """The same settings, views and catalogs, in a session whose changes the user never sees."""
+    clone = copy.copy(spark)  # the constructor would make it the active session
+    clone._jsparkSession = spark._jsparkSession.cloneSession()
+    for cached in ("_conf", "conf", "_catalog", "catalog"):
+        vars(clone).pop(cached, None)
+    return clone

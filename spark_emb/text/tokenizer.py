@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from spark_emb.disclosure import cause_of
 from spark_emb.errors import InputError
 from spark_emb.settings import TextSettings
 from spark_emb.storage import Place, Uri
@@ -36,11 +37,12 @@ def as_batch(documents: Any) -> pa.Array:
             documents = pa.array(documents, from_pandas=True)
         except UnicodeEncodeError:  # half a surrogate pair, which the tokenizer replaces and counts
             documents = pa.array([text and text.encode(errors="surrogatepass") for text in documents], pa.binary())
-        except pa.ArrowException as error:
-            raise InputError(f"Documents must be all texts or all lists of tokens: {error}") from error
+        except pa.ArrowException:
+            kinds = ", ".join(sorted({type(document).__name__ for document in documents}))
+            raise InputError(f"Documents must be all texts or all lists of one kind of token, not {kinds}.") from None
     kind = documents.type
     if not (is_token_arrays(kind) or str(kind).removeprefix("large_") in ("string", "binary", "null")):
-        raise InputError(f"Documents must be texts or lists of tokens, not {kind}.")
+        raise InputError(f"Documents must be texts or lists of tokens, not {str(kind).partition('<')[0]}.")
     return documents
 
 
@@ -92,5 +94,5 @@ def new_tokenizer(locate: Callable[[Uri], Place], settings: TextSettings) -> Tok
         with locate(settings.stop_words).reading() as local:
             stop_words = tuple(local.read_text("utf-8-sig").split())
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the stop words in {settings.stop_words} as UTF-8 text: {error}") from error
+        raise InputError(f"Cannot read the stop words in {settings.stop_words} as UTF-8 text: {cause_of(error)}") from None
     return Tokenizer(settings.tokenizer).without(stop_words)
