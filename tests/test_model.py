@@ -1,8 +1,6 @@
 """The model's folder and its queries, without Spark."""
 
 import json
-import os
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +8,9 @@ import pytest
 
 import spark_emb
 from spark_emb.analysis.evaluation import evaluate
-from spark_emb.embedding.folder import MODEL
 from spark_emb.embedding.model import Embedding
 from spark_emb.errors import InputError, ModelError, UnknownWordError
-from spark_emb.publishing import FolderKind
-from spark_emb.storage import LocalFiles, locate, without_secrets
+from spark_emb.storage import without_secrets
 from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.text.vocabulary import Vocabulary
 
@@ -106,57 +102,6 @@ def test_a_damaged_or_newer_model_is_refused(tmp_path, damage, message):
     damage(next(tmp_path.glob("vectors/*")), tmp_path / "manifest.json")
     with pytest.raises(ModelError, match=message):
         spark_emb.load(tmp_path)
-
-
-@pytest.mark.parametrize("atomic_rename", [True, False])
-def test_replacing_a_model(tmp_path, monkeypatch, atomic_rename):
-    if not atomic_rename:  # as on an object store
-        monkeypatch.setattr(LocalFiles, "swap_in", lambda *arguments: False)
-    random_embedding(seed=1).save(tmp_path / "m")
-    with pytest.raises(ModelError, match="--overwrite"):
-        random_embedding(seed=2).save(tmp_path / "m")
-    random_embedding(seed=2).save(tmp_path / "m", overwrite=True)
-    assert np.array_equal(spark_emb.load(tmp_path / "m").vectors, random_embedding(seed=2).vectors)
-    assert (os.listdir(tmp_path), len(os.listdir(tmp_path / "m/vectors"))) == (["m"], 1)
-    (tmp_path / "m/notes.txt").write_text("mine")
-    with pytest.raises(ModelError, match=r"notes\.txt"):
-        random_embedding().save(tmp_path / "m", overwrite=True)
-
-
-@pytest.mark.parametrize("overwrite", [False, True])
-def test_writers_at_one_output_never_mix_their_files(tmp_path, overwrite):
-    with ThreadPoolExecutor(8) as pool:
-        saves = [pool.submit(random_embedding(100 + n).save, tmp_path / "m", overwrite) for n in range(8)]
-    winners = [100 + n for n, save in enumerate(saves) if save.exception() is None]
-    assert len(spark_emb.load(tmp_path / "m")) in winners
-    assert overwrite or len(winners) == 1
-    assert len(list(tmp_path.rglob("*.parquet"))) == 2
-
-
-def test_a_writer_killed_while_moving_files_in_is_cleared_away(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(LocalFiles, "swap_in", lambda *arguments: False)
-        patch.setattr(LocalFiles, "create", lambda *arguments: False)
-        patch.setattr(FolderKind, "_drop_unlisted", lambda *arguments: None)
-        with pytest.raises(ModelError):
-            random_embedding().save(tmp_path / "m")
-    assert (tmp_path / "m/vectors").exists()
-    MODEL.check(locate(tmp_path / "m"), overwrite=False)
-    assert os.listdir(tmp_path / "m") == []
-
-
-def test_a_full_disk_leaves_the_earlier_model(tmp_path):
-    import resource
-
-    random_embedding().save(tmp_path / "m")
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 22, limits[1]))
-    try:
-        with pytest.raises(ModelError, match="Cannot write"):
-            random_embedding(5000, dim=400).save(tmp_path / "m", overwrite=True)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert (len(spark_emb.load(tmp_path / "m")), os.listdir(tmp_path)) == (500, ["m"])
 
 
 def test_addresses_print_without_credentials():

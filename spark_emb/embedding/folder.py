@@ -1,23 +1,44 @@
 """A model's folder: named Parquet tables, and a manifest with their checksums."""
 
+import contextlib
+import functools
 import hashlib
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spark_emb.errors import ModelError
-from spark_emb.publishing import FolderKind
+from spark_emb.publishing import FolderKind, naming_failures, read_listed
 from spark_emb.storage import Place
 
 MODEL = FolderKind("model", "manifest.json", "spark-emb model")
 FORMAT_VERSION = 1
 _FILE_BYTES = 96 << 20
 _FILES_AT_ONCE = 4
+_READ_ATTEMPTS = 5
+_Read = TypeVar("_Read")
+
+
+class ModelReplacedError(ModelError):
+    """Another model took the folder after this one's manifest was read."""
+
+
+def retried_if_replaced(read: Callable[[Place], _Read]) -> Callable[[Place], _Read]:
+    """Makes a function that reads a model start again when an overwrite overtakes it."""
+
+    @functools.wraps(read)
+    def retrying(folder: Place) -> _Read:
+        for _ in range(_READ_ATTEMPTS - 1):
+            with contextlib.suppress(ModelReplacedError):
+                return read(folder)
+        return read(folder)
+
+    return retrying
 
 
 def _checksum(path: Path) -> str:
@@ -70,14 +91,18 @@ class StoredTables(Mapping[str, pa.Table]):
         for name in files:
             self._files.setdefault(name.partition("/")[0], []).append(name)
 
+    def _read_checked(self, name: str, local: Path) -> pa.Table:
+        if _checksum(local) != self._checksums[name]:
+            raise ModelError(f"{self._folder / name} is damaged: its checksum is not the one in the manifest.")
+        return pq.ParquetFile(local, memory_map=True).read()
+
     def _read(self, name: str) -> pa.Table:
-        try:
-            with (self._folder / name).reading() as local:
-                if _checksum(local) == self._checksums[name]:
-                    return pq.ParquetFile(local, memory_map=True).read()
-        except FileNotFoundError:
-            raise ModelError(f"{self._folder / name} is missing. The model was damaged, or replaced.") from None
-        raise ModelError(f"{self._folder / name} is damaged: its checksum is not the one in the manifest.")
+        with naming_failures(self._folder / name, "read"), contextlib.suppress(FileNotFoundError):
+            return read_listed(self._folder, name, functools.partial(self._read_checked, name))
+        current = MODEL.manifest(self._folder)
+        if current and name not in current.get("files", ()):
+            raise ModelReplacedError(f"{self._folder} was replaced after this model was opened. Load it again.")
+        raise ModelError(f"{self._folder / name} is missing. Restore the model from a copy, or write it again.")
 
     def __getitem__(self, table: str) -> pa.Table:
         with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:

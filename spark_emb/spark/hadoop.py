@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import uuid
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
@@ -67,8 +66,13 @@ class HadoopFiles(RemoteFiles):
     def delete(self, path: str) -> None:
         self._files.delete(self._path(path), True)
 
+    def delete_if_empty(self, path: str) -> None:
+        with contextlib.suppress(Py4JJavaError):
+            self._files.delete(self._path(path), False)
+
     @_as_os_errors()
     def move(self, source: str, target: str) -> None:
+        self._files.getFileStatus(self._path(source))  # so that a move that cannot succeed changes nothing
         self._files.mkdirs(self._path(target).getParent())
         if self._atomic:  # only this interface renames over a file
             jvm = self._hadoop.jvm
@@ -77,37 +81,36 @@ class HadoopFiles(RemoteFiles):
             options[0] = fs.Options.Rename.OVERWRITE
             context = fs.FileContext.getFileContext(self._files.getUri(), self._hadoop.conf)
             context.rename(self._path(source), self._path(target), options)
-        elif not self._files.rename(self._path(source), self._path(target)):
+            return
+        self._files.delete(self._path(target), False)  # object stores refuse to rename over a file
+        if not self._files.rename(self._path(source), self._path(target)):
             raise OSError(f"cannot rename {without_secrets(source)}")
 
     @_as_os_errors()
     def download(self, path: str, local: Path) -> None:
         self._files.copyToLocalFile(False, self._path(path), self._path(local.as_uri()), True)
 
-    def _draft(self, path: str) -> str:
+    def _draft(self, path: str) -> contextlib.AbstractContextManager[str]:
         """An object store shows a file only when it is whole; a file system needs a rename for that."""
-        return f"{path.rpartition('/')[0]}/.{uuid.uuid4().hex}.tmp" if self._atomic else path
+        return self.drafting(path) if self._atomic else contextlib.nullcontext(path)
 
     @_as_os_errors()
     def upload(self, local: Path, path: str) -> None:
-        first = self._draft(path)
-        self._files.copyFromLocalFile(False, True, self._path(local.as_uri()), self._path(first))
-        if self._atomic:
-            self.move(first, path)
+        with self._draft(path) as draft:
+            self._files.copyFromLocalFile(False, True, self._path(local.as_uri()), self._path(draft))
+            if self._atomic:
+                self.move(draft, path)
 
     def create(self, path: str, content: bytes) -> bool:
-        first = self._path(self._draft(path))
         try:
-            builder = self._files.createFile(first).recursive().overwrite(False)
-            # From Hadoop 3.4.2 on, S3A then has the store itself refuse a second writer.
-            stream = builder.opt("fs.option.create.conditional.overwrite", "true").build()
-            stream.write(bytearray(content))
-            stream.close()
-            if self._atomic and not self._files.rename(first, self._path(path)):
-                self._files.delete(first, False)
-                return False
+            with self._draft(path) as draft:
+                builder = self._files.createFile(self._path(draft)).recursive().overwrite(False)
+                # From Hadoop 3.4.2 on, S3A then has the store itself refuse a second writer.
+                stream = builder.opt("fs.option.create.conditional.overwrite", "true").build()
+                stream.write(bytearray(content))
+                stream.close()
+                return not self._atomic or bool(self._files.rename(self._path(draft), self._path(path)))
         except Py4JJavaError as error:
             if self.exists(path):
                 return False
             raise OSError(cause_of(error)) from error
-        return True

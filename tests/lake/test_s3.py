@@ -4,6 +4,7 @@ import contextlib
 import json
 import socket
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -13,6 +14,9 @@ import pytest
 from pyarrow import fs
 
 import spark_emb
+from spark_emb.embedding.model import read_embedding
+from spark_emb.errors import ModelError
+from spark_emb.storage import locate
 from tests import planted, processes
 from tests.processes import ROOT, SMALL_FLAGS, SPARK_EMB, family, free_port, kill
 
@@ -137,3 +141,35 @@ def test_embed_writes_to_s3(bucket, flags, tmp_path):
         *SPARK_EMB, "embed", model, "s3a://lake/input", "--output", "s3a://lake/features", *flags[len(SMALL_FLAGS) :]
     )
     assert pq.read_table("lake/features", filesystem=bucket).num_rows == 6000
+
+
+@pytest.fixture
+def lake(endpoint, bucket, monkeypatch):
+    """Names the endpoint and region, so that pyarrow never asks AWS where the bucket is."""
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    return locate(f"s3://lake?region={REGION}&endpoint_override={endpoint.removeprefix('http://')}&scheme=http")
+
+
+def test_one_writer_creates_a_file_without_java(lake):
+    (lake / "race/warm.json").create_json(0)
+    for number in range(10):
+        place = lake / f"race/{number}.json"
+        with ThreadPoolExecutor(8) as pool:
+            created = list(pool.map(place.create_json, range(8)))
+        assert (created.count(True), created[place.read_json()]) == (1, True)
+
+
+def test_racing_overwrites_without_java_leave_one_model(lake, bucket, tmp_path):
+    models = []
+    for number in range(4):
+        (tmp_path / "a.txt").write_text(f"w{number} 1 2\n")
+        models.append(spark_emb.import_vectors(tmp_path / "a.txt"))
+    models[0].save(lake / "raced")
+    with ThreadPoolExecutor(3) as pool:
+        saves = {model.words[0]: pool.submit(model.save, lake / "raced", True) for model in models[1:]}
+    errors = {word: save.exception() for word, save in saves.items()}
+    assert all(error is None or isinstance(error, ModelError) for error in errors.values())
+    [word] = pq.read_table("lake/raced/vectors", filesystem=bucket)["word"].to_pylist()
+    assert errors[word] is None
+    assert read_embedding(lake / "raced").words == [word]
