@@ -1,0 +1,1 @@
+"""From bytes to records, as Arrow batches. Nothing here knows of Spark."""
