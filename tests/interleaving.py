@@ -154,15 +154,20 @@ def at_random(seed):
     return choose
 
 
-def stalling(job, operation):
-    """The job stops before that operation until all the others have ended."""
+def in_turns(*turns):
+    """Each (job, count) runs until it has done that many operations. The last one then waits for all the others."""
 
     def choose(waiting, done):
-        if job in waiting and done[job] < operation:
-            return job
+        for job, count in turns:
+            if job in waiting and done[job] < count:
+                return job
         return next((other for other in waiting if other != job), job)
 
     return choose
+
+
+def stalling(job, operation):
+    return in_turns((job, operation))
 
 
 @dataclass

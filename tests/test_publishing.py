@@ -6,6 +6,7 @@ import errno
 import itertools
 import json
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -22,9 +23,10 @@ from spark_emb.embedding.folder import MODEL, retried_if_replaced
 from spark_emb.embedding.model import read_embedding
 from spark_emb.errors import ModelError
 from spark_emb.publishing import read_listed
-from spark_emb.storage import LocalFiles, local, locate
+from spark_emb.spark import hadoop
+from spark_emb.storage import LocalFiles, Place, local, locate
 from tests import processes
-from tests.interleaving import FAULT_KINDS, Fault, Killed, MemoryStore, at_random, interleave, stalling
+from tests.interleaving import FAULT_KINDS, Fault, Killed, MemoryStore, at_random, in_turns, interleave, stalling
 from tests.test_model import random_embedding
 
 STORES = {
@@ -131,6 +133,18 @@ def test_the_invariant_holds_wherever_a_writer_stalls(store, overwrite):
         if check_schedule(store, overwrite, stalling("a", operation)).operations["a"] < operation:
             break
     assert operation > 20
+
+
+@pytest.mark.parametrize("overwrite", [True, False], ids=["overwrite", "first write"])
+def test_the_invariant_holds_when_both_writers_stall(store, overwrite):
+    if overwrite:
+        writer("old")(store.root())
+    operations = check_schedule(store, overwrite, stalling("a", sys.maxsize)).operations["a"]
+    chance = random.Random(0)
+    for _ in range(200 * len(SEEDS)):
+        first, second = sorted(chance.choices(range(operations), k=2))
+        turns = [("a", first), ("b", chance.randrange(operations)), ("a", second)]
+        check_schedule(store, overwrite, in_turns(*turns))
 
 
 @pytest.mark.parametrize("kind", FAULT_KINDS)
@@ -307,3 +321,20 @@ def test_an_address_that_cannot_be_reached_is_refused(tmp_path, monkeypatch, add
             use(address)
         assert "hunter2" not in str(refusal.value)
     assert os.listdir(tmp_path) == []
+
+
+@pytest.mark.parametrize("scheme", ["hdfs", "s3a"])
+def test_replacing_a_model_through_hadoop(spark, tmp_path, monkeypatch, scheme):
+    """Hadoop's local file system, driven as each kind of store is."""
+    if scheme == "hdfs":
+        monkeypatch.setattr(hadoop, "_RENAMES_ATOMICALLY", ("file",))
+    session = hadoop.Hadoop(spark)
+    files, path = session.qualified(tmp_path.as_uri())
+    root = Place(hadoop.HadoopFiles(session, files), path.toString(), "root")
+    MODEL.check(root / "m", overwrite=False)
+    assert root.names() == []
+    writer("old")(root)
+    random_embedding(7).save(root / "m", overwrite=True)
+    assert (root / "m").names() == ["frequencies", "manifest.json", "vectors"]
+    assert len(read_embedding(root / "m")) == spark.read.parquet(f"{root.path}/m/vectors").count() == 7
+    assert [(root / "1.json").create_json(number) for number in (1, 2)] == [True, False]

@@ -22,10 +22,10 @@ def read_object(place: Place) -> dict[str, Any] | None:
     return None
 
 
-def listed_files(listing: Listing, manifest_name: str) -> set[str]:
-    """Every file that some job may have moved into view."""
+def listed_files(tickets: Iterable[Ticket], manifest: Place) -> set[str]:
+    """Every file that these jobs, or the one whose manifest is in view, may have moved into view."""
     # A job's own manifest goes only after it has become the folder's, so the folder's is read last.
-    places = [*(ticket.manifest for ticket in listing.tickets), listing.folder / manifest_name]
+    places = [*(ticket.manifest for ticket in tickets), manifest]
     names = {name for place in places for name in (read_object(place) or {}).get("files", ())}
     return {name for name in names if not {"", ".", ".."} & set(name.split("/"))}  # only what lies inside
 
@@ -87,7 +87,7 @@ class Commit:
         predecessors = listing.before(self._ticket)
         for ticket in predecessors:
             ticket.revoke()
-        old = listed_files(listing, self._manifest_name)
+        old = listed_files([*predecessors, self._ticket], self._folder / self._manifest_name)
         old |= {f"{table}/{name}" for table in subfolders(old) for name in (self._folder / table).names()}
         self._listing_as_winner()  # so nothing in `old` is a successor's, however late it is deleted
         for name in sorted(old.difference(self._files)):

@@ -88,7 +88,7 @@ class FolderKind:
             return
         if not overwrite:
             raise ModelError(f"{target} already holds a {self.noun}. Pass --overwrite, or choose another output.")
-        files = listed_files(listing, self.manifest_name).union(earlier.get("files", ()))
+        files = listed_files(listing.tickets, target / self.manifest_name).union(earlier.get("files", ()))
         ours = {self.manifest_name, *(name.partition("/")[0] for name in files)}
         for name in names:
             if name not in ours and not name.startswith(".") and (target / name).names():
