@@ -235,6 +235,7 @@ def from_vectors(
     return Embedding(vocabulary, vectors, Tokenizer("whitespace"), {}, info)
 
 
+@folder.retried_if_replaced
 def read_embedding(place: Place) -> Embedding:
     manifest = folder.read_manifest(place)
     tables = folder.StoredTables(place, manifest["files"])
