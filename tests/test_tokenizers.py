@@ -32,6 +32,12 @@ texts = some.lists(some.text() | some.text("aA1 .:@#&;<>/-'()ßΣİé\u0301\u200
         ("私はｺｰﾋｰが好き 美國AI #東京", "私 は コーヒー が 好 き 美 國 ai #東京"),
         ("مَرْحَبًا، يا عالـــم", "مَرْحَبًا يا عالم"),
         ("<user> <url>", "<user> <url>"),
+        ("hi @ann-lee.bsky.social. Or @bo.my-site.dev's cat", "hi <user> or <user> cat"),
+        ("hi @ann@example.social, @ann.lee@a.b.example @ann@bob", "hi <user> <user> <user> <user>"),
+        ('hi <a href="https://a.example/@ann">@<span>ann</span></a> @<b> c', "hi <user> c"),
+        ("u/ann_lee, /u/Ann-Lee and U/ann\\_lee; u/s you/they", "<user> <user> and <user> u s you they"),
+        ("@ann-yes @ann.5 times @ann... no", "<user> yes <user> 5 times <user> no"),
+        ("İÇİN I\u0307C\u0327I\u0307N için", "için için için"),
     ],
 )
 def test_tweet_rules(text, tokens):
@@ -79,7 +85,8 @@ def test_tweet_tokens_are_clean_and_independent_of_the_batch(batch):
 
 
 @pytest.mark.parametrize(
-    "unit", ["a.", "a-", "1999 ", "1.", "<a ", "&a", "@", "#", ":)", "😂\u200d", "a@", "é", ":d", "www"]
+    "unit",
+    ["a.", "a-", "1999 ", "1.", "<a ", "&a", "@", "#", ":)", "😂\u200d", "a@", "é", ":d", "www", "@a-", "@<a ", "u/"],
 )
 def test_repetitive_input_does_not_take_quadratic_time(unit):
     assert len(tweet.tokens(pa.array([unit * 1_000_000 + "x"])).ids) <= 1_000_001  # hours, if it did

@@ -105,7 +105,8 @@ def _regular(raw: bytes, tokenizer: str) -> str:
     if tokenizer == "tweet":
         text = html.unescape(html.unescape(text))  # scraped text is often escaped twice
         if not text.isascii():
-            text = unicodedata.normalize("NFC", text.replace("İ", "i").lower().translate(characters(tokenizer).folds))
+            undotted = text.lower().replace("i\u0307", "i")
+            text = unicodedata.normalize("NFC", undotted.translate(characters(tokenizer).folds))
     return text.lower() if tokenizer == "keras" else text
 
 

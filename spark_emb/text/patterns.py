@@ -34,7 +34,8 @@ _TAGS = _packed("a b i p u br em hr li ol ul div img span strong")
 _PLACEHOLDER_NAMES = _packed(" ".join(name[1:-1] for name in PLACEHOLDERS))
 _DOMAINS = _packed("com org net edu gov info io uk")
 _WWW = _packed("www")[0]
-_DOT, _AT, _COLON, _SLASH, _HYPHEN, _OPEN, _CLOSE, _BLANK, _PLUS = b".@:/-<> +"
+_SHORTEST_REDDIT_NAME = 3
+_DOT, _AT, _COLON, _SLASH, _HYPHEN, _OPEN, _CLOSE, _BLANK, _PLUS, _BACKSLASH, _U = b".@:/-<> +\\u"
 
 
 @inlined
@@ -96,6 +97,33 @@ def address(text: np.ndarray, kinds: np.ndarray, start: int, end: int) -> tuple[
         if (after == _SLASH and i - label > 1) or _find(_DOMAINS, _short_word(text, label, i)) >= 0:
             return URL, _link_end(text, kinds, i, end)
     return NOTHING, i
+
+
+@kernel
+def last_label(text: np.ndarray, start: int, end: int) -> int:
+    """Where the last label starts, if a handle's first word goes on into a domain: -lee.bsky.social, @site.social."""
+    i, found, has_at, has_dot = start, start, False, False
+    while _IS_WORD[byte_at(text, i + 1, end)]:
+        if not (text[i] == _DOT or text[i] == _HYPHEN or (text[i] == _AT and not has_at)):
+            break
+        has_at |= text[i] == _AT
+        has_dot = text[i] == _DOT or (has_dot and text[i] == _HYPHEN)
+        if has_dot and not _IS_DIGIT[text[i + 1]]:
+            found = i + 1
+        i = _ascii_word_end(text, i + 1, end)
+    return found
+
+
+@inlined
+def reddit_user_end(text: np.ndarray, start: int, end: int) -> int:
+    if text[start] != _U or byte_at(text, start + 1, end) != _SLASH:
+        return start
+    i = name = start + 2
+    byte = byte_at(text, i, end)
+    while _IS_WORD[byte] or byte == _HYPHEN or byte == _BACKSLASH:  # Markdown escapes an underscore
+        i += 1
+        byte = byte_at(text, i, end)
+    return i if i - name >= _SHORTEST_REDDIT_NAME else start
 
 
 @kernel

@@ -97,8 +97,15 @@ def _unspaced_end(text: np.ndarray, kinds: np.ndarray, start: int, end: int) -> 
 def _symbol(text: np.ndarray, kinds: np.ndarray, i: int, end: int) -> tuple[int, int, int]:
     """What starts with ASCII punctuation. Returns a placeholder or NOTHING, the token's stop, and where to go on."""
     following = kind_at(text, kinds, i + 1, end)[0]
-    if text[i] == _AT and (following == LETTER or following == DIGIT):
-        return USER, i, _word(text, kinds, i + 1, end, False)[1]
+    if text[i] == _AT:
+        name = i + 1
+        if byte_at(text, name, end) == _OPEN:  # Mastodon writes @<span>ann</span>
+            placeholder, after = patterns.markup(text, name, end)
+            name = after if placeholder == NOTHING else name
+        if LETTER <= kind_at(text, kinds, name, end)[0] <= DIGIT:
+            after = _word(text, kinds, name, end, False)[1]
+            label = patterns.last_label(text, after, end)
+            return USER, i, _word(text, kinds, label, end, False)[1] if label > after else after
     if text[i] == _HASH and (LETTER <= following <= DIGIT or following == KATAKANA or following == UNSPACED):
         stop, after, private = _word(text, kinds, i + 1, end, True)
         return NUMBER if private else NOTHING, stop, after
@@ -126,7 +133,10 @@ def scan_tweets(texts: Folded, kinds: np.ndarray, starts: np.ndarray, stops: np.
             kind, length = kind_at(text, kinds, i, end)
             placeholder, after = NOTHING, i + length
             if kind == LETTER or kind == DIGIT:
-                if i >= no_address_before:
+                after = patterns.reddit_user_end(text, i, end)
+                if after > i:
+                    placeholder = USER
+                elif i >= no_address_before:
                     placeholder, after = patterns.address(text, kinds, i, end)
                     no_address_before = after
                 if placeholder == NOTHING and kind == DIGIT and i >= no_number_before:
