@@ -5,12 +5,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic
 
 from spark_emb.jit import inlined
 
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
 WIDTH = 64
 NONE, ONE, ALL = np.uint64(0), np.uint64(1), ~np.uint64(0)
 _TOP = np.uint64(WIDTH - 1)
@@ -72,12 +74,22 @@ def top(mask: np.uint64) -> np.uint64:
     return mask >> _TOP
 
 
-@inlined
-def between_pairs(marks: np.uint64) -> np.uint64:
-    """From the first mark up to the second, from the third up to the fourth, and so on."""
+def _running_parity(builder: Any, marks: Any) -> Any:
+    if "+pclmul" in _FEATURES:  # multiplying by all ones without carries does the six steps below at once
+        pair, lane, selector = ir.VectorType(_MASK, 2), ir.IntType(32)(0), ir.IntType(8)(0)
+        signature = ir.FunctionType(pair, [pair, pair, selector.type])
+        multiply = cgutils.get_or_insert_function(builder.module, signature, "llvm.x86.pclmulqdq")
+        product = builder.call(multiply, [builder.insert_element(pair(None), marks, lane), pair([-1, 0]), selector])
+        return builder.extract_element(product, lane)
     for step in range(6):
-        marks ^= marks << np.uint64(1 << step)
+        marks = builder.xor(marks, builder.shl(marks, _MASK(1 << step)))
     return marks
+
+
+@intrinsic
+def between_pairs(_: Any, marks: Any) -> Any:
+    """From the first mark up to the second, from the third up to the fourth, and so on."""
+    return types.uint64(types.uint64), lambda context, builder, signature, values: _running_parity(builder, values[0])
 
 
 @inlined

@@ -17,9 +17,14 @@ from spark_emb.reading.json.scanning import ABSENT
 from spark_emb.reading.json.values import OPEN_LIST
 
 MISSING: Any = object()
-_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
-_NUMPY_TYPES = {frozenset([bool]): bool, frozenset([int]): np.int64}
-_NUMPY_TYPES |= dict.fromkeys(map(frozenset, ([float], [int, float])), np.float64)
+HALF_A_PAIR = re.compile("[\ud800-\udfff]")
+_NUMPY_TYPES: dict[frozenset[type], Any] = {
+    frozenset([bool]): bool,
+    frozenset([int]): np.int64,
+    frozenset([float]): np.float64,
+    frozenset([int, float]): np.float64,
+}
+_compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 _DEEPEST_LIST = 8  # deeper ones stay JSON text
 
 
@@ -60,12 +65,12 @@ def column_values(block: bytearray, rows: np.ndarray, column: Column) -> list[An
     return values
 
 
-def _utf8(value: Any) -> bytes:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+def utf8(value: Any) -> bytes:
+    text = str(value) if type(value) in (str, int) else _compact(value)
     try:
         return text.encode()
     except UnicodeEncodeError:
-        return _HALF_A_PAIR.sub("\ufffd", text).encode()
+        return HALF_A_PAIR.sub("\ufffd", text).encode()
 
 
 def _with_nulls(array: pa.Array, values: list[Any]) -> pa.Array:
@@ -74,7 +79,7 @@ def _with_nulls(array: pa.Array, values: list[Any]) -> pa.Array:
 
 def strings(values: list[Any]) -> pa.Array:
     """What is not a string becomes its JSON."""
-    return _with_nulls(binaries([b"" if value is None else _utf8(value) for value in values]).cast(pa.string()), values)
+    return _with_nulls(binaries([b"" if value is None else utf8(value) for value in values]).cast(pa.string()), values)
 
 
 def lists(values: list[Any], items: pa.Array) -> pa.Array:

@@ -1,7 +1,6 @@
 """Gather picked rows until they make a batch."""
 
 import functools
-import re
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import pyarrow.compute as pc
 from spark_emb.reading.arrays import binaries, cut_at, from_numpy, null_where
 from spark_emb.reading.batches import BATCH_BYTES, BATCH_ROWS
 from spark_emb.reading.json import fields
-from spark_emb.reading.json.fields import MISSING
+from spark_emb.reading.json.fields import HALF_A_PAIR, MISSING
 from spark_emb.reading.json.picking import (
     FIRST_SPAN,
     FLAGS,
@@ -30,7 +29,6 @@ from spark_emb.reading.records import MALFORMED, NO_TEXT, NOTE, POST, REPAIRED, 
 _MENDED, _NOT_TOKENS, _BROKEN = range(3)  # notes that do not follow from a record's shape
 _OTHER_NOTES = REPAIRED, NO_TEXT, MALFORMED
 _MOST_KEPT_BYTES = 8 * BATCH_BYTES  # of further columns
-_HALF_A_PAIR = re.compile("[\ud800-\udfff]")
 # Mastodon wraps parts of links, tags and handles in spans, so only these tags part words.
 _HTML = [(r"<(?:br|/?(?:p|li|blockquote|pre|h\d))\b[^<>]*>", "\n"), (r"</?[a-zA-Z][^<>]*>", ""), (r"^\n+|\n+$", "")]
 _HTML += [("&lt;", "<"), ("&gt;", ">"), ("&quot;", '"'), ("&#39;|&apos;", "'"), ("&nbsp;", " "), ("&amp;", "&")]
@@ -64,7 +62,7 @@ def _without_html(texts: pa.Array, is_html: np.ndarray) -> pa.Array:
 def _joined(parts: list[Any]) -> bytes:
     """A list among plain texts, as chat exports write a text with links in it."""
     words = (part.get("text") if isinstance(part, dict) else part for part in parts)
-    return _HALF_A_PAIR.sub("\ufffd", " ".join(word for word in words if isinstance(word, str))).encode()
+    return fields.utf8(" ".join(word for word in words if isinstance(word, str)))
 
 
 class Gatherer:
@@ -99,11 +97,12 @@ class Gatherer:
         """Token arrays; or texts, if that is what most of the file has. Changes the notes of those that misfit."""
         values, places = texts.to_pylist(), np.flatnonzero(is_list).tolist()
         spellings = [values[row] for row in places]
-        for row, value in zip(places, fields.parsed(spellings, parse_int=str, parse_float=str), strict=True):
+        arrays = fields.parsed(spellings, parse_int=str, parse_float=str)
+        for row, spelling, value in zip(places, spellings, arrays, strict=True):
             values[row] = None if value is MISSING else value
             if value is MISSING:
                 notes[row] = _BROKEN
-            elif b"\\u" in texts[row].as_py() and any(_HALF_A_PAIR.search(v) for v in value if isinstance(v, str)):
+            elif b"\\u" in spelling and any(HALF_A_PAIR.search(item) for item in value if isinstance(item, str)):
                 notes[row] = _MENDED
         if self._has_tokens is None:
             self._has_tokens = mostly_tokens(values)

@@ -39,7 +39,7 @@ def reading_from(chunks: Iterator[bytes]) -> ReadInto:
 
 def blocks_of_lines(name: str, read_into: ReadInto, expected_bytes: int) -> Iterator[Block]:
     """Each block overwrites the one before. The buffer starts small, since many files are."""
-    data, size = bytearray(min(expected_bytes + 8, BLOCK_BYTES) + _SPARE), 0
+    data, size = bytearray(min(4 * expected_bytes + 1, BLOCK_BYTES) + _SPARE), 0
     while True:
         room = len(data) - _SPARE
         while size < room and (count := read_into(memoryview(data)[size:room])):

@@ -1,7 +1,7 @@
 """The wanted paths as a tree of keys, in arrays that the scanner reads. Node 0 is the record itself."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def match_key(nodes: np.ndarray, names: np.ndarray, child: int, text: np.ndarray
         if nodes[child, NAME_LENGTH] == length:
             name, differences = nodes[child, NAME_START], 0
             for k in range(length):
-                difference = np.intp(text[np.uintp(start + k)] ^ names[np.uintp(name + k)])
+                difference: Any = np.intp(text[np.uintp(start + k)] ^ names[np.uintp(name + k)])
                 if difference:
                     is_letter = _A <= names[name + k] | _CASE_BIT <= _Z
                     differences |= difference if is_letter else 0xFF

@@ -135,7 +135,7 @@ def _pick(
 ) -> int:
     """Fill a row for each line that starts before `stop`, while there are rows. Returns how many."""
     found, closers = work
-    count = size = np.intp(0)
+    count = size = at - at  # a literal 0 would compile each callee again
     while at < stop and count < len(rows):
         if text[at] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF:  # joined files keep their BOMs
             at += 3

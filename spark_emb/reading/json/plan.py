@@ -1,7 +1,7 @@
 """Decide from a request and a file's first records what the scanner looks for."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +11,7 @@ from spark_emb.reading.json.networks import TWITTER
 from spark_emb.reading.json.paths import Keys
 from spark_emb.reading.json.picking import Picker, picker_for
 from spark_emb.reading.json.sample import Sample
-from spark_emb.reading.json.shapes import Field, Network, Shape, parts_of
+from spark_emb.reading.json.shapes import Field, Network, Record, Shape, parts_of
 from spark_emb.reading.json.unpacking import along, as_line, posts_in, pruned, records_in
 from spark_emb.reading.records import EMPTY, MALFORMED, NO_TEXT, Request
 
@@ -37,23 +37,24 @@ class Plan:
     expects_text: bool  # whether the first records had it
     has_tokens: bool | None  # whether the text is a list of tokens; None if the first records do not tell
 
-    def _records(self, value: Any) -> Iterator[Any]:
+    def _items(self, record: Record) -> Iterable[Any]:
         paths = [".".join(keys) for keys in (self.text_keys, *(column.keys for column in self.columns))]
+        items = list(along(pruned(record, paths), self.text_keys))
+        return items if len(items) > 1 else along(record, self.text_keys)  # a notice needs its other fields
+
+    def _records(self, value: Any) -> Iterator[Any]:
         for record in records_in(value):
             if not isinstance(record, dict):
                 yield record
             elif self.networks:
                 yield from posts_in(record, self.networks)
             else:
-                parts = list(along(pruned(record, paths), self.text_keys))
-                yield from parts if parts[1:] else along(record, self.text_keys)  # one alone may be a notice
+                yield from self._items(record)
 
     def unpacked(self, line: bytearray) -> list[bytes]:
+        text = line.decode("utf-8-sig", "replace").rstrip(", \t")
         try:
-            return [
-                as_line(record)
-                for record in self._records(json.loads(line.decode("utf-8-sig", "replace").rstrip(", \t")))
-            ]
+            return [as_line(record) for record in self._records(json.loads(text))]
         except (ValueError, RecursionError):
             return [BROKEN_LINE]
 
@@ -97,6 +98,7 @@ def make_plan(sample: Sample, request: Request) -> Plan:
     networks = sample.networks if request.text_column is None else ()
     any_case: list[Keys] = []
     text_keys: Keys = ()
+    has_tokens: bool | None
     if networks:
         shapes = [shape for network in networks for shape in network.shapes]
         expects_text, has_tokens = True, False

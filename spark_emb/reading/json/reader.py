@@ -23,7 +23,7 @@ def _sampled(name: str, head: bytes, blocks: Iterator[Block]) -> tuple[Sample, I
     """The head serves if it can, so that all pieces of a file are read alike."""
     sample = Sample(name, head if is_json_lines(head) else b"")
     lines = bytearray()
-    while not sample.first and len(lines) < _MOST_SAMPLED_BYTES and (block := next(blocks, None)):
+    while sample.needs_more and len(lines) < _MOST_SAMPLED_BYTES and (block := next(blocks, None)):
         lines += memoryview(block.data)[: block.end]
         sample = Sample(name, bytes(lines))
     return sample, itertools.chain([block_of([lines[:-1]])] if lines else [], blocks)

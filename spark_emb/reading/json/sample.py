@@ -39,6 +39,16 @@ def _leaves(value: Any, keys: Keys) -> Iterator[tuple[Keys, Any]]:
         yield keys, value
 
 
+def _spellings(value: Any, path: str) -> Iterator[Keys]:
+    """A key may itself hold dots."""
+    for fields in records_in(value)[:_FEW_RECORDS]:
+        for key in fields if isinstance(fields, dict) else ():
+            if path == key.lower():
+                yield (key,)
+            elif path.startswith(f"{key.lower()}."):
+                yield from ((key, *keys) for keys in _spellings(fields[key], path[len(key.lower()) + 1 :]))
+
+
 def _is_map(fields: Record) -> bool:
     """As in {"ann": {"age": 1}, "bob": {"age": 2}}, whose keys are content."""
     if len(fields) > _MOST_FIELDS:
@@ -63,10 +73,12 @@ class Sample:
     """Parses no more of the lines than it is asked about."""
 
     def __init__(self, name: str, lines: bytes) -> None:
-        self._name, self._broken_lines, self._crowded_lines, self._has_other_values = name, 0, 0, False
+        self._name = name
+        self._cut_lines = self._crowded_lines = self._foreign_lines = 0
         self._unread = self._parse(lines)
         self.first = list(itertools.islice(self._unread, _FEW_RECORDS))
         self.is_small = len(self.first) < _FEW_RECORDS
+        self.needs_more = not self.first and self._cut_lines + self._foreign_lines < _FEW_RECORDS
 
     def _parse(self, lines: bytes) -> Iterator[Record]:
         for raw in lines.splitlines():
@@ -75,13 +87,16 @@ class Sample:
             try:
                 value, end = _DECODER.raw_decode(line)
             except (ValueError, RecursionError):
-                self._broken_lines += 1
-                self._has_other_values |= not line.startswith(("{", "["))
+                if line.startswith(("{", "[")):
+                    self._cut_lines += 1
+                else:
+                    self._foreign_lines += 1
                 continue
             if isinstance(value, dict) and _NEXT_OBJECT.match(line, end):
                 self._crowded_lines += 1
             records = [record for record in records_in(value) if isinstance(record, dict)]
-            self._has_other_values |= not records and value != []
+            if not records and value != []:
+                self._foreign_lines += 1
             yield from records
 
     @functools.cached_property
@@ -99,10 +114,11 @@ class Sample:
             has_strings = any(isinstance(value, str) for value in record.values())
             is_wrong = (by_row_number or "columns" in record) and not has_strings
         else:  # a file of one cut record is only counted, like the last line of a longer one
-            is_wrong = not self.first and (self._has_other_values or self._broken_lines > 1)
+            is_wrong = not self.first and (self._foreign_lines > 0 or self._cut_lines > 1)
         if is_wrong:
             raise InputError(
-                f'{self._name} does not hold a JSON object for each record. From pandas, write it with orient="records".'
+                f"{self._name} does not hold a JSON object for each record. "
+                'From pandas, write it with orient="records".'
             )
 
     @functools.cached_property
@@ -131,7 +147,7 @@ class Sample:
 
     def spelling(self, path: str) -> Keys | None:
         """The keys of a field or an object that the records have, given its dotted path in any letter case."""
-        known = {".".join(keys[:length]): keys[:length] for keys in self._values for length in range(1, len(keys) + 1)}
+        known = {".".join(keys): keys for record in self.records for keys in _spellings(record, path.lower())}
         found = find_column(path, list(known))
         return None if found is None else known[found]
 

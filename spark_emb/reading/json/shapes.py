@@ -65,6 +65,11 @@ def value_at(record: Any, path: str) -> Any:
     return record
 
 
+def names_its_text(record: Record) -> bool:
+    """As a table made from posts may, and then that column is meant."""
+    return any(key.lower() in ("text", "full_text", "tokens") and record[key] is not None for key in record)
+
+
 def list_at(record: Any, path: str) -> list[Any]:
     value = value_at(record, path)
     return value if isinstance(value, list) else []

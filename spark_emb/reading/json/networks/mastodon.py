@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from spark_emb.reading.json.shapes import Network, Record, Shape, deletion, list_at, notice, value_at
+from spark_emb.reading.json.shapes import Network, Record, Shape, deletion, list_at, names_its_text, notice, value_at
 from spark_emb.reading.records import Role
 
 _STATUS_SIGNS = "spoiler_text", "reblog", "reblogs_count", "media_attachments", "in_reply_to_account_id"
@@ -20,13 +20,14 @@ def _unpack(record: Record) -> list[Any] | None:
 
 
 def _is_ours(record: Any) -> bool:
-    if not isinstance(record, dict) or isinstance(record.get("text"), str):
+    if not isinstance(record, dict) or names_its_text(record):
         return False
     if isinstance(record.get("content"), str):
         return any(key in record for key in _STATUS_SIGNS) or value_at(record, "account.acct") is not None
     if record.get("event") == "delete":
         return str(record.get("payload")).isdecimal()
-    return record.get("type") in _ACTIVITIES and ("actor" in record or value_at(record, "object.content") is not None)
+    has_address = str(record.get("actor")).startswith("https://") and "object" in record
+    return record.get("type") in _ACTIVITIES and (has_address or value_at(record, "object.content") is not None)
 
 
 def _wrote(records: list[Record]) -> bool:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from spark_emb.reading.json.shapes import Network, Record, Shape, list_at, notice
+from spark_emb.reading.json.shapes import Network, Record, Shape, list_at, names_its_text, notice
 from spark_emb.reading.records import EMPTY
 
 _SIGNS = "subreddit", "subreddit_id", "link_id", "selftext"
@@ -25,7 +25,7 @@ def _unpack(record: Record) -> list[Any] | None:
 
 
 def _is_ours(record: Any) -> bool:
-    if not isinstance(record, dict) or isinstance(record.get("text"), str):
+    if not isinstance(record, dict) or names_its_text(record):
         return False
     is_post = "body" in record or ("title" in record and "selftext" in record)
     return is_post and any(key in record for key in _SIGNS)

@@ -56,7 +56,8 @@ def _with_original(tweet: Any, included: dict[str, Any]) -> Any:
     for reference in list_at(tweet, "referenced_tweets"):
         if value_at(reference, "type") == "retweeted":
             own = {key: _without_prefix(tweet.get(key)) for key in (path.partition(".")[0] for path in _TEXTS)}
-            original = next(filter(_has_text, (included.get(str(reference.get("id"))), reference)), own)
+            fuller = included.get(str(reference.get("id"))), reference
+            original: Any = next(filter(_has_text, fuller), own)
             return tweet | {_ORIGINAL: original | {"id": reference.get("id")}}
     return tweet
 
