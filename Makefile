@@ -10,7 +10,7 @@ install: .venv/.installed
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
-	$(BIN)/python -m spark_emb.spark.java >/dev/null 2>&1 || $(BIN)/python tools/conda_install.py .venv/conda 'openjdk=17'
+	$(BIN)/python -m spark_emb.engines.spark.java >/dev/null 2>&1 || $(BIN)/python tools/conda_install.py .venv/conda 'openjdk=17'
 	touch $@
 
 .venv/.%-extra: .venv/.installed
@@ -19,7 +19,7 @@ install: .venv/.installed
 
 # An environment beside .venv: $(call environment,FOLDER,REQUIREMENTS)
 environment = $(PYTHON) -m venv $(1) && $(1)/bin/pip install -q $(2) && touch $(1)/.installed
-WITH_JAVA = JAVA_HOME="$$($(BIN)/python -m spark_emb.spark.java)"
+WITH_JAVA = JAVA_HOME="$$($(BIN)/python -m spark_emb.engines.spark.java)"
 
 demo: install
 ifdef INPUT
@@ -31,7 +31,7 @@ endif
 	$(BIN)/python tools/demo_neighbors.py .cache/demo/model
 
 test: .venv/.test-extra
-	$(BIN)/pytest -q tests/test_*.py
+	$(BIN)/pytest -q -n 2 --dist worksteal tests/test_*.py tests/reading
 
 test-cluster: .venv/.test-extra
 	$(BIN)/pytest -q tests/cluster

@@ -12,11 +12,13 @@ from pathlib import Path
 import spark_emb
 from benchmarks import harness, scale
 from benchmarks.harness import WORK, heading, row, timed
+from spark_emb.engines.spark.java import java_home
 from spark_emb.machine import usable_cores
-from spark_emb.spark.java import java_home
 
 ROOT, MODEL, OUTPUT = Path(__file__).parents[1], WORK / "model", WORK / "output"
-SESSION = "from spark_emb.spark.session import start_embedded as s; from spark_emb.settings import Settings as S; "
+SESSION = (
+    "from spark_emb.engines.spark.session import start_embedded as s; from spark_emb.settings import Settings as S; "
+)
 GENSIM_MODEL = f"from gensim.models import KeyedVectors as K; m = K.load('{WORK}/peer.kv'); "
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import spark_emb
 from benchmarks import harness
 from benchmarks.harness import TESTS, heading, row
+from spark_emb.engines.spark.session import start_embedded
 from spark_emb.settings import JobSettings
-from spark_emb.spark.session import start_embedded
 
 
 def trained(source, partitions, **settings):

@@ -50,7 +50,7 @@ def fasttext(corpus, settings):
 def mllib(corpus, settings):
     from pyspark.ml.feature import Word2Vec
 
-    from spark_emb.spark.session import start_embedded
+    from spark_emb.engines.spark.session import start_embedded
 
     spark = start_embedded(Settings(conf={"spark.driver.memory": "8g"}))
     documents = spark.read.text(corpus).selectExpr("split(value, ' ') AS words")

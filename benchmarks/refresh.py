@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 import spark_emb
 from benchmarks import harness
 from benchmarks.harness import TESTS, WORK, heading, row
+from spark_emb.engines.spark.session import start_embedded
 from spark_emb.lake.store import Store
 from spark_emb.settings import Settings
-from spark_emb.spark.session import start_embedded
 from spark_emb.storage import locate
 
 LAKE = WORK / "lake"

@@ -7,16 +7,16 @@ import pyarrow as pa
 from gensim.models.phrases import Phrases
 from nltk.tokenize import TweetTokenizer
 from pyspark.sql import functions as sql
-
-from benchmarks import harness
-from benchmarks.harness import best_of, compare, comparisons
-from spark_emb.settings import Settings
 from spark_emb.spark.chunks import tokenize
 from spark_emb.spark.collocations import find_phrases
 from spark_emb.spark.counting import count_vocabulary
-from spark_emb.spark.session import start_embedded
 from spark_emb.spark.sources import read_source
 from spark_emb.spark.workspace import workspace
+
+from benchmarks import harness
+from benchmarks.harness import best_of, compare, comparisons
+from spark_emb.engines.spark.session import start_embedded
+from spark_emb.settings import Settings
 from spark_emb.text.tokenizer import Tokenizer
 
 LIKE_SCOPE = re.compile(

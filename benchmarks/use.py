@@ -14,8 +14,8 @@ import spark_emb.ml
 from benchmarks import harness
 from benchmarks.harness import WORK, best_of, compare, comparisons
 from spark_emb.embedding.model import from_vectors
+from spark_emb.engines.spark.session import start_embedded
 from spark_emb.settings import Settings
-from spark_emb.spark.session import start_embedded
 
 
 def files_and_queries():

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from spark_emb.analysis.drift import Comparison
     from spark_emb.analysis.evaluation import Score
     from spark_emb.embedding.model import Embedding
+    from spark_emb.embedding.parts import Mapper
     from spark_emb.embedding.transformer import Transformer
-    from spark_emb.spark.mapping import Mapper
     from spark_emb.storage import Place, Uri
 
 
@@ -44,7 +44,7 @@ def train(source: Any, output: Uri | None = None, *, config: Uri | None = None, 
     With `output`, the model is saved there, and a run that was interrupted resumes.
     """
     checked = Settings.of(config, **settings)
-    from spark_emb.spark.train import train as run
+    from spark_emb.pipeline.train import train as run
 
     return run(source, output, checked)
 
@@ -94,9 +94,23 @@ def embed(
     `model` may be a pretrained transformer. `Embedding.embed` gives the same features without Spark.
     """
     checked = EmbedSettings.of(config, **settings)
-    from spark_emb.spark import row_jobs
+    from spark_emb.engines.choosing import is_dataframe
 
-    return row_jobs.embed(source, output, lambda find: _mapper(model, checked, find), checked)
+    if output is not None:
+        from spark_emb.pipeline.rows import write_rows
+        from spark_emb.pipeline.sources import Inputs, as_source
+
+        readable = as_source(source) if hasattr(source, "columns") else Inputs(_paths(source))
+        return write_rows(readable, output, "features", lambda find: _mapper(model, checked, find), checked)
+    if not is_dataframe(source):
+        raise SettingError(
+            "Give an output for files, or a Spark DataFrame. For a list of texts, call embedding.embed(texts)."
+        )
+    from spark_emb.engines.spark.frames import add_column
+    from spark_emb.engines.spark.hadoop import Hadoop
+
+    mapper, _ = _mapper(model, checked, Hadoop(source.sparkSession).locate)
+    return add_column(source.where(checked.where) if checked.where else source, mapper, "features", checked.text_column)
 
 
 def refresh(

@@ -2,6 +2,7 @@
 
 import bz2
 import functools
+import io
 import lzma
 import re
 import struct
@@ -32,7 +33,7 @@ SUFFIXES = {
     ".lz4": "lz4",
 }
 # What the codecs raise on bad data. Some raise a bare OSError, which has no errno.
-DAMAGE = (
+DAMAGE: tuple[Any, ...] = (
     OSError,
     EOFError,
     lzma.LZMAError,
@@ -150,7 +151,7 @@ def decompressed(file: Readable, codec: str) -> Iterator[bytes]:
         return _file_blocks(pa.CompressedInputStream(pa.PythonFile(file, "r"), "lz4"))
     if codec in ("snappy", "lz4"):
         return _hadoop_blocks(file, _snappy_chunk if codec == "snappy" else _lz4_chunk)
-    long_window = {zstd.DecompressionParameter.window_log_max: _LONGEST_ZSTD_WINDOW_LOG}
+    long_window: dict[int, int] = {zstd.DecompressionParameter.window_log_max: _LONGEST_ZSTD_WINDOW_LOG}
     decompressors: dict[str, Callable[[], Any]] = {
         "bz2": bz2.BZ2Decompressor,
         "xz": lzma.LZMADecompressor,
@@ -158,3 +159,20 @@ def decompressed(file: Readable, codec: str) -> Iterator[bytes]:
         "deflate": functools.partial(igzip_lib.IgzipDecompressor, igzip_lib.DECOMP_ZLIB),
     }
     return _joined_streams(file, decompressors[codec])
+
+
+class DecompressedFile(io.RawIOBase):
+    """The same bytes, for code that wants a file."""
+
+    def __init__(self, file: Readable, codec: str) -> None:
+        self._blocks = filter(None, decompressed(file, codec))
+        self._block = memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._block or memoryview(next(self._blocks, b""))
+        size = min(len(block), len(buffer))
+        buffer[:size], self._block = block[:size], block[size:]
+        return size

@@ -24,6 +24,10 @@ class TrainingError(SparkEmbError):
     """Spark could not run the job, or training diverged."""
 
 
+class LostPartitionError(TrainingError):
+    """A dataset that cannot be computed again went down with its executor."""
+
+
 class UnknownWordError(SparkEmbError, KeyError):
     """A query word has no vector."""
 

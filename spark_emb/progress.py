@@ -4,12 +4,36 @@ import contextlib
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from tqdm import tqdm
 
-_BAR = "Training {percentage:3.0f}%|{bar}| {desc}"
+SECONDS_BETWEEN_LINES = 10.0
+_SECONDS_BETWEEN_DRAWINGS = 0.2
+
+
+def _new_bar(title: str, leave: bool) -> Any:
+    layout = title + " {percentage:3.0f}%|{bar}| {desc}"
+    return tqdm(total=1, bar_format=layout, file=sys.stderr, dynamic_ncols=True, leave=leave)
+
+
+@contextlib.contextmanager
+def _repeating(action: Callable[[], None], seconds: float) -> Iterator[None]:
+    finished = threading.Event()
+
+    def repeat() -> None:
+        with contextlib.suppress(Exception):  # the job itself will meet whatever went wrong
+            while not finished.wait(seconds):
+                action()
+
+    thread = threading.Thread(target=repeat, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        thread.join()
 
 
 class Progress:
@@ -34,25 +58,39 @@ class Progress:
         self.timings[name] = round(self.timings.get(name, 0) + time.monotonic() - start, 3)
 
     @contextlib.contextmanager
+    def reading(self, share_done: Callable[[], float]) -> Iterator[None]:
+        began = time.monotonic()
+
+        def status() -> tuple[float, str]:
+            done = min(share_done(), 1)
+            left = (time.monotonic() - began) * (1 - done) / done if done else None
+            return done, "" if left is None else f"{tqdm.format_interval(left)} left"
+
+        def log() -> None:
+            done, left = status()
+            self.say(f"{done:4.0%} read" + (f", {left}" if left else ""))
+
+        def draw() -> None:
+            bar.n, left = status()
+            bar.set_description_str(left)
+
+        if self._quiet:
+            yield
+        elif sys.stderr.isatty():
+            with _new_bar("Reading", leave=False) as bar, _repeating(draw, _SECONDS_BETWEEN_DRAWINGS):
+                yield
+        else:
+            with _repeating(log, SECONDS_BETWEEN_LINES):
+                yield
+
+    @contextlib.contextmanager
     def bar(self) -> Iterator[None]:
         if self._quiet or not sys.stderr.isatty():
             yield
             return
-        finished = threading.Event()
-
-        def tick() -> None:
-            while not finished.wait(0.2):
-                self._draw()
-
-        with tqdm(total=1, bar_format=_BAR, file=sys.stderr, dynamic_ncols=True) as self._bar:
-            ticker = threading.Thread(target=tick, daemon=True)
-            ticker.start()
-            try:
-                yield
-            finally:
-                finished.set()
-                ticker.join()
-                self._draw()
+        with _new_bar("Training", leave=True) as self._bar, _repeating(self._draw, _SECONDS_BETWEEN_DRAWINGS):
+            yield
+            self._draw()
         self._bar = None
 
     def _status(self, done: float) -> str:

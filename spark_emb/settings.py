@@ -118,7 +118,7 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 
 @dataclass(frozen=True)
 class JobSettings(Declared):
-    """What every Spark job takes: how to read, and how to run."""
+    """What every job takes: how to read, and how to run."""
 
     format: str | None = setting(
         None, INPUT, str, "Kind of input. `table` reads catalog tables by name.",
@@ -136,6 +136,10 @@ class JobSettings(Declared):
     max_bad_share: float = setting(
         0.005, INPUT, float, "Share of a file's records that may be damaged before the run stops.", within=(0, 1)
     )
+    engine: str | None = setting(
+        None, RUN, str, "Where the work runs: in this process without Java, or on Spark.", choices=("process", "spark"),
+        unset="Spark if it is about or needed",
+    )  # fmt: skip
     master: str | None = setting(None, RUN, str, "Spark master.", unset="the running session, or embedded")
     conf: dict[str, str] = setting({}, RUN, dict, "Spark property for the session that the job starts.")
     overwrite: bool = setting(False, RUN, bool, "Replace an earlier result at the output path.")
@@ -144,6 +148,8 @@ class JobSettings(Declared):
     def __post_init__(self) -> None:
         super().__post_init__()
         object.__setattr__(self, "conf", _flattened(self.conf))
+        if self.engine == "process" and self.master:
+            raise SettingError("--master names a Spark cluster, so it does not go with --engine process.")
         try:
             "".encode(self.encoding)
         except LookupError:

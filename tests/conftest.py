@@ -7,8 +7,8 @@ from hypothesis import settings
 
 import spark_emb
 from spark_emb.cli.main import main
+from spark_emb.engines.spark.session import start_embedded
 from spark_emb.settings import JobSettings
-from spark_emb.spark.session import start_embedded
 from tests import planted
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=150)
@@ -23,6 +23,20 @@ def spark(tmp_path_factory):
         yield session
 
 
+@pytest.fixture(params=["process", "spark"])
+def engine(request, monkeypatch):
+    """Runs a test on each engine. A job that needs Spark finds the session either way."""
+    request.getfixturevalue("spark")
+    monkeypatch.setattr("spark_emb.engines.choosing.spark_is_about", lambda: request.param == "spark")
+    return request.param
+
+
+@pytest.fixture
+def in_process(spark, monkeypatch):
+    """For what no engine has a part in."""
+    monkeypatch.setattr("spark_emb.engines.choosing.spark_is_about", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def corpus(tmp_path_factory):
     path = tmp_path_factory.mktemp("corpus") / "planted.txt"
@@ -31,10 +45,10 @@ def corpus(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def model(spark, corpus, tmp_path_factory):
+def model(corpus, tmp_path_factory):
     """The folder of a trained model. Copy it before changing it."""
     path = tmp_path_factory.mktemp("models") / "planted"
-    spark_emb.train(corpus, path, **planted.SMALL)
+    spark_emb.train(corpus, path, engine="process", **planted.SMALL)
     return path
 
 

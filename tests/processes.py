@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from spark_emb.spark.java import java_home
+from spark_emb.engines.spark.java import java_home
 
 ROOT = Path(__file__).parents[1]
 SPARK_EMB = [str(Path(sys.executable).with_name("spark-emb"))]

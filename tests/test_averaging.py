@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from spark_emb.training import averaging, transfer
+from spark_emb.training import averaging, shards
 from spark_emb.training.schedule import schedule, usual_rounds
 from spark_emb.training.tables import Partner, Table
 
@@ -27,19 +27,40 @@ def test_the_step_is_the_documented_formula():
     assert changes.sums["a"][-1] == pytest.approx(total[-1], abs=1e-3)  # a rare row gets the sum
 
 
-def test_changes_sum_to_the_same_bits_in_any_order():
-    random = np.random.default_rng(0)
-    start = random.normal(size=(50, 16)).astype(np.float32)
-    moves = (
-        random.normal(size=(9, 50, 16)) * 10.0 ** random.integers(-4, 1, (9, 50, 1)) * (random.random((9, 50, 1)) < 0.3)
+@pytest.mark.parametrize("exact", [0, 2])
+def test_changes_reach_their_rows_through_many_blocks_and_shards(exact):
+    random, count, dim = np.random.default_rng(0), 500, 21
+    table, shard_map = (
+        Table(np.zeros(count), dim, None, exact=exact),
+        shards.ShardMap({"a": [0, 7, 7, 300, count]}, {"a": 64}),
     )
-    changes = [transfer.change_of((start + move).astype(np.float32), start, 16) for move in moves]
-    forward, backward = transfer.summed(changes), transfer.summed(reversed(changes))
-    assert forward.halves.tobytes() == backward.halves.tobytes()
-    received = averaging.Changes.zeros_like({"a": start})
-    transfer.receive(received, transfer.Block("a", slice(0, 50)), forward)
-    assert received.sums["a"] == pytest.approx(moves.sum(axis=0), abs=0.02)
-    assert received.touched["a"].tolist() == moves.any(axis=2).sum(axis=0).tolist()
+    start, moves = table.zeros(), np.zeros((count, dim))
+    start[:, :dim] = random.normal(size=(count, dim))
+    blocks = [(shard, block) for shard in range(4) for block in shard_map.blocks(shard)]
+    changes = []
+    for partition in range(5):
+        needed = {"a": np.flatnonzero(random.random(count) < 0.3).astype(np.int32)}
+        wants = list(shards.wants_of(partition, needed, shard_map))
+        loans = [
+            loan
+            for shard, block in blocks
+            for _, loan in shards.lend(
+                shard, block, start[block.first : block.stop], table, [w for s, w in wants if s == shard]
+            )
+        ]
+        own = {"a": Table(np.zeros(len(needed["a"])), dim, None, exact=exact)}
+        weights = shards.borrowed(own, loans)
+        assert weights["a"] == pytest.approx(start[needed["a"]], abs=0.02)
+        move = random.normal(size=(len(needed["a"]), dim)) / 100
+        weights["a"][:, :dim] += move
+        moves[needed["a"]] += move
+        changes += shards.changes_of(weights, own, needed, loans)
+    spectrum = averaging.spectra({"a": table}, {})["a"]
+    for shard, block in blocks:
+        rows = slice(block.first, block.stop)
+        own_changes = [change for to, change in changes if (to, change.block) == (shard, block.first)]
+        result = shards.averaged(block, start[rows], table, own_changes, 0, spectrum).rows
+        assert (result - start[rows])[:, :dim] == pytest.approx(moves[rows], abs=5e-4)  # far finer than the loans
 
 
 @pytest.mark.parametrize(

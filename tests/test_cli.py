@@ -50,7 +50,7 @@ def test_the_shipped_profiles_are_valid():
     assert profiles["fasttext"].ngrams == (3, 6)
 
 
-def test_progress_is_plain_lines_or_nothing(cli, spark, corpus, tmp_path):
+def test_progress_is_plain_lines_or_nothing(engine, cli, spark, corpus, tmp_path):
     logged = cli("train", corpus, "--output", tmp_path / "m", "--epochs", 2, *SMALL_FLAGS)
     assert re.search(r"^ 50%  epoch 1/2, loss \d\.\d+, \S+ tokens/s, \d\d:\d\d left$", logged.err, re.MULTILINE)
     assert "Read 3,000 records and used 3,000." in logged.err
@@ -71,14 +71,16 @@ def test_queries(cli, model, tmp_path):
     assert (cli("neighbors", model, "redd").status, cli("info", tmp_path / "absent").status) == (1, 1)
 
 
-def test_queries_need_no_java_and_training_says_that_it_does(model, corpus, tmp_path):
+def test_only_spark_needs_java(model, corpus, tmp_path):
     no_java = {"PATH": tmp_path, "JAVA_HOME": tmp_path}
     script = (
         f"import spark_emb, sys; spark_emb.load({str(model)!r}).neighbors('Red'); assert 'pyspark' not in sys.modules"
     )
     processes.succeed(sys.executable, "-c", script, **no_java)
+    trained = processes.succeed(*SPARK_EMB, "train", corpus, "--output", tmp_path / "plain", *SMALL_FLAGS, **no_java)
+    assert "in this process" in trained.stderr
     if not os.path.exists(f"{sys.prefix}/conda/lib/jvm"):
-        failed = processes.run(*SPARK_EMB, "train", corpus, "--output", tmp_path / "m", **no_java)
+        failed = processes.run(*SPARK_EMB, "train", corpus, "--output", tmp_path / "m", "--engine", "spark", **no_java)
         assert (failed.returncode, failed.stderr.count("\n")) == (1, 1)
         assert "needs Java" in failed.stderr
 
@@ -87,6 +89,7 @@ def test_embedded_spark_shows_a_bar_listens_on_loopback_and_stops_on_ctrl_c(corp
     screen, terminal = pty.openpty()
     termios.tcsetwinsize(terminal, (24, 120))
     command = [*SPARK_EMB, "train", corpus, "--output", tmp_path / "m", "--epochs", "5000", *SMALL_FLAGS]
+    command += ["--engine", "spark"]
     process, shown = subprocess.Popen(command, stderr=terminal), b""
     os.close(terminal)
     while b"tokens/s" not in shown:

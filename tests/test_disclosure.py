@@ -30,6 +30,9 @@ BAD_INPUTS = {
     "an error on request": ("a.csv", f"id,text\n{MARK},{MARK}\n".encode(), {"where": "raise_error(text) IS NULL"}),
     "broken JSON": ("a.jsonl", lines(TWEET) + lines(TWEET)[:-9].replace(b"text", b"\n") * 9, {}),
     "JSON without text": ("a.jsonl", lines(*[{"a": f"{MARK} x", "b": f"{MARK} y"}] * 3), {}),
+    "no header": ("a.csv", f"{MARK} a,{MARK} b\n{MARK} c,{MARK} d\n".encode(), {}),
+    "no header, in words": ("a.csv", f"{MARK},{MARK}\na b c,d e f\ng h i,j k l\n".encode(), {}),
+    "a misspelt field": ("a.jsonl", lines(TWEET, TWEET), {"where": "usr.name = 'a'"}),
     "surplus fields": ("a.csv", f"id,text\n{f'{MARK},{MARK},{MARK}{chr(10)}' * 9}".encode(), {}),
     "an open quote": ("a.csv", f'id,text\n1,"{MARK}\n2,{MARK}\n'.encode(), {}),
     "another encoding": ("a.txt", f"{MARK} café\n".encode("latin-1") * 50, {}),
@@ -45,7 +48,7 @@ def store(spark, corpus, tmp_path_factory):
 
 
 @pytest.mark.parametrize(("name", "content", "settings"), BAD_INPUTS.values(), ids=BAD_INPUTS)
-def test_no_record_reaches_a_message_a_traceback_or_a_file(store, tmp_path, capfd, name, content, settings):
+def test_no_record_reaches_a_message_a_traceback_or_a_file(engine, store, tmp_path, capfd, name, content, settings):
     (tmp_path / name).write_bytes(content)
     try:
         said = str(spark_emb.refresh(tmp_path / name, store, tmp_path.name, **settings))

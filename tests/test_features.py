@@ -61,7 +61,17 @@ def test_a_dataframe_keeps_its_columns_and_gets_the_same_features(spark, embeddi
         assert found is None if row.text is None else np.array_equal(as_numpy(found, features), features)
 
 
-def test_embed_writes_every_row_and_nothing_private(cli, spark, model, embedding, tmp_path):
+def test_a_streaming_dataframe_gets_features_or_asks_for_its_text(spark, embedding, tmp_path):
+    (tmp_path / "a.csv").write_text("me,red blue\n")
+    stream = spark.readStream.csv(str(tmp_path), "author string, post string")
+    with pytest.raises(spark_emb.SparkEmbError, match="Pass text_column"):
+        spark_emb.embed(embedding, stream)
+    writer = spark_emb.embed(embedding, stream, text_column="post").writeStream.format("memory").queryName("streamed")
+    writer.trigger(availableNow=True).start().awaitTermination()
+    assert spark.table("streamed").first().features == embedding.embed(["red blue"])[0].tolist()
+
+
+def test_embed_writes_every_row_and_nothing_private(engine, cli, spark, model, embedding, tmp_path):
     original = {"id": 1, "text": "red zzz", "lang": "en", "user": {"name": "Private"}}
     records = [original, *[{"id": 2, "text": "RT", "lang": "de", "retweeted_status": original}] * 2, {"limit": {}}]
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, records)))
@@ -78,7 +88,7 @@ def test_embed_writes_every_row_and_nothing_private(cli, spark, model, embedding
     assert spark.read.parquet(str(tmp_path / "out")).first().features[0] == embedding.ids(["red"])[0] + 1
 
 
-def test_nested_fields_can_be_kept_and_ids_are_never_made_up_beside_real_ones(cli, spark, model, corpus, tmp_path):
+def test_nested_fields_can_be_kept_and_ids_are_never_made_up_beside_real_ones(engine, cli, model, corpus, tmp_path):
     (tmp_path / "a.jsonl").write_text('{"id": 7, "body": "red dog", "user": {"name": "a"}, "geo": {"x": 1}}')
     command = ["embed", model, tmp_path / "a.jsonl", "--output", tmp_path / "out"]
     assert 'no column "id"' in cli(*command[:3], corpus, *command[3:]).err
@@ -93,13 +103,10 @@ def test_embed_never_replaces_what_it_did_not_write(cli, spark, model, corpus, t
         assert "never replaced" in cli("embed", model, corpus, "--output", output, "--overwrite").err
 
 
-def test_rows_without_an_id_are_numbered_within_their_file(cli, spark, corpus, tmp_path):
+def test_rows_without_an_id_are_numbered_within_their_file(engine, cli, corpus, tmp_path, monkeypatch):
     (tmp_path / "more.txt").write_text("One\n\nThree")
-    spark.conf.set("spark.sql.files.maxPartitionBytes", 30_000)
-    try:
-        assert cli("tokenize", corpus, tmp_path / "more.txt", "--output", tmp_path / "out").status == 0
-    finally:
-        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    monkeypatch.setattr("spark_emb.reading.pieces._LEAST_TASK_BYTES", 30_000)
+    assert cli("tokenize", corpus, tmp_path / "more.txt", "--output", tmp_path / "out").status == 0
     rows = pq.read_table(tmp_path / "out").to_pylist()
     found = {(row["file"].rpartition("/")[2], row["id"]): " ".join(row["tokens"]) for row in rows}
     expected = {("planted.txt", n): text for n, text in enumerate(planted.documents(), 1)}

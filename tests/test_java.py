@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
+from spark_emb.engines.spark.java import java_home
 from spark_emb.errors import TrainingError
-from spark_emb.spark.java import java_home
 
 
 def program(path, script):

@@ -8,14 +8,14 @@ import pytest
 import spark_emb
 from spark_emb.errors import InputError, ModelError, SettingError
 from spark_emb.ml import Word2Vec
-from spark_emb.spark import cooccurrence
+from spark_emb.pipeline import cooccurrence
 from tests import planted, reference
 from tests.planted import SMALL
 
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("in_process")
 
 
-def test_glove_trains_each_pair_once_however_it_is_counted(monkeypatch):
+def test_glove_trains_each_pair_once_however_it_is_counted(engine, monkeypatch):
     texts = planted.documents(12_000)
     pairs = len(reference.cooccurrences([text.split() for text in texts], 3))
     monkeypatch.setattr(cooccurrence, "_MOST_PAIRS_PER_REDUCER", 150_000)
@@ -39,7 +39,7 @@ def test_inferred_vectors_find_a_new_documents_topic(doc2vec):
     assert np.mean(nearest % 6 == np.arange(300) % 6) > 0.95
 
 
-def test_a_text_gets_the_same_vector_everywhere(spark, doc2vec, cli, tmp_path):
+def test_a_text_gets_the_same_vector_everywhere(engine, spark, doc2vec, cli, tmp_path):
     embedding, texts = spark_emb.load(doc2vec), [*planted.documents(1500, seed=5), "red", "unheard of", "dog " * 9000]
     vectors = embedding.embed(texts)
     assert vectors.any(axis=1).tolist() == [True] * 1501 + [False, True]

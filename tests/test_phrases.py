@@ -29,7 +29,7 @@ def test_phrases_are_gensims_at_any_partition_count(spark, texts):
     assert tokenizer(plain) == [peer[text.split()] for text in plain]
 
 
-def test_a_model_applies_its_phrases_and_stop_words(spark, texts, tmp_path, cli):
+def test_a_model_applies_its_phrases_and_stop_words(engine, texts, tmp_path, cli):
     (tmp_path / "stop.txt").write_bytes("\ufeffW1\r\nw2\r\n".encode())
     spark_emb.train(texts, tmp_path / "model", stop_words=tmp_path / "stop.txt", **SETTINGS)
     embedding = spark_emb.load(tmp_path / "model")

@@ -21,9 +21,9 @@ import spark_emb
 from spark_emb.embedding import folder
 from spark_emb.embedding.folder import MODEL, retried_if_replaced
 from spark_emb.embedding.model import read_embedding
+from spark_emb.engines.spark import hadoop
 from spark_emb.errors import ModelError
 from spark_emb.publishing import read_listed
-from spark_emb.spark import hadoop
 from spark_emb.storage import LocalFiles, Place, local, locate
 from tests import processes
 from tests.interleaving import FAULT_KINDS, Fault, Killed, MemoryStore, at_random, in_turns, interleave, stalling

@@ -14,7 +14,7 @@ from spark_emb.storage import locate
 from tests import planted
 from tests.test_model import random_embedding
 
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("engine")
 SETTINGS = planted.SMALL | {"epochs": 2}
 COLOURS = planted.TOPICS["colour"]
 

@@ -1,40 +1,50 @@
+"""From inputs to counts, on both engines. tests/reading tries each reader on many more forms."""
+
 import bz2
 import gzip
 import json
 import re
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import spark_emb
+from spark_emb import progress
+from spark_emb.engines.choosing import run_job
 from spark_emb.errors import InputError
+from spark_emb.pipeline.chunks import tokenize
+from spark_emb.pipeline.counting import count_words
+from spark_emb.pipeline.sources import as_source, read
+from spark_emb.reading.records import TEXT
 from spark_emb.settings import Settings
-from spark_emb.spark.chunks import tokenize
-from spark_emb.spark.counting import count_words
-from spark_emb.spark.records import TEXT
-from spark_emb.spark.session import spark_session
-from spark_emb.spark.sources import read_source
-from spark_emb.spark.workspace import workspace
 from spark_emb.text.tokenizer import Tokenizer
 from tests import planted
 
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("engine")
 TWO = ["one café here", "two more words"]
+ONCE = planted.SMALL | {"epochs": 1, "min_count": 1}
 
 
 def texts(source, **settings):
-    with spark_session(Settings()) as spark:
-        return sorted(row[TEXT] for row in read_source(spark, source, Settings(**settings)).collect() if row[TEXT])
+    settings = Settings(**settings)
+    batches = run_job(lambda engine: read(engine, as_source(source), settings).collect(), settings)
+    found = [text for batch in batches for text in batch[TEXT].to_pylist() if text]
+    return sorted(text.decode() if isinstance(text, bytes) else text for text in found)
 
 
 def counted(source, **settings):
     settings = Settings(**settings)
-    with spark_session(settings) as spark, workspace(spark.sparkContext) as space:
-        words, totals = count_words(space, tokenize(space, read_source(spark, source, settings), Tokenizer()), 1, None)
-    totals.tally.check(settings.max_bad_share, settings.encoding)
-    return dict(zip(words["word"].to_pylist(), words["count"].to_pylist(), strict=True)), totals.tally.summary()
+
+    def count(engine):
+        text = tokenize(engine, read(engine, as_source(source), settings), Tokenizer())
+        text.tally.check(settings.max_bad_share, settings.encoding)
+        return count_words(engine, text, 1, None)[0], text.tally.summary()
+
+    words, summary = run_job(count, settings)
+    return dict(zip(words["word"].to_pylist(), words["count"].to_pylist(), strict=True)), summary
 
 
 @pytest.fixture
@@ -107,12 +117,18 @@ def test_each_file_has_its_own_kind(file, tmp_path):
     assert texts(tmp_path) == TWO
 
 
-def test_a_parquet_column_that_was_renamed_stops_the_run(tmp_path):
-    times = pa.array([1] * 10, pa.timestamp("ns"))
-    pq.write_table(pa.table({"text": TWO * 5, "at": times}), tmp_path / "a.parquet")
-    pq.write_table(pa.table({"body": TWO * 5, "at": times}), tmp_path / "b.parquet")
-    with pytest.raises(InputError, match=r"b\.parquet: 10 of 10 .*--text-column"):
-        counted(tmp_path)
+def test_parquet_files_are_read_each_by_its_own_schema(tmp_path):
+    times = pa.array([1], pa.timestamp("ns"))
+    pq.write_table(pa.table({"text": TWO[:1], "at": times, "stars": [4]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"body": TWO[1:], "at": times, "stars": [4.5]}), tmp_path / "b.parquet")
+    assert texts(tmp_path) == TWO
+
+
+def test_where_on_parquet_files_of_two_types_names_the_cause(tmp_path):
+    pq.write_table(pa.table({"text": TWO[:1], "stars": [4]}), tmp_path / "a.parquet")
+    pq.write_table(pa.table({"text": TWO[1:], "stars": [4.5]}), tmp_path / "b.parquet")
+    with pytest.raises(InputError, match="has another type than in the files beside it"):
+        texts(tmp_path, where="stars > 1")
 
 
 def test_csv_files_of_one_folder_may_order_their_columns_differently(file, tmp_path):
@@ -142,12 +158,13 @@ def test_lake_tables(spark, tmp_path):
     frame = spark.createDataFrame(rows, "id int, lang string, post struct<body:string>, items array<int>")
     frame.write.partitionBy("lang").parquet(str(tmp_path / "parquet"))
     frame.drop("items").write.orc(str(tmp_path / "orc"))
-    frame.drop("items").write.saveAsTable("posts")
+    frame.drop("items").write.saveAsTable("posts", mode="overwrite")
     assert texts(tmp_path / "parquet", text_column="post.body", where="lang = 'de'") == TWO[1:]
-    assert texts(tmp_path / "parquet", text_column="items") == [["7", "8"], ["9"]]
+    assert texts(tmp_path / "parquet", text_column="items") == [[7, 8], [9]]
     assert texts(tmp_path / "orc") == texts("posts", format="table") == TWO
-    plan = read_source(spark, tmp_path / "orc", Settings(where="id > 1"))._jdf.queryExecution().toString()
-    assert "GreaterThan(id,1)" in plan
+    assert texts(tmp_path / "orc", where="id > 1") == TWO[1:]
+    with pytest.raises(InputError, match="Add io.delta:delta-spark"):
+        texts(tmp_path / "orc", format="delta")
     with pytest.raises(InputError, match=r'no column "txt"\. Its columns are id, lang, post\.body'):
         texts(tmp_path / "orc", text_column="txt")
     with pytest.raises(InputError, match="nowhere"):
@@ -242,8 +259,7 @@ def cut(compress):
         ("a.csv", "id,text\n" + "2,b c\n" * 50_000 + '1,"a secret\n' + "2,b c\n" * 9, "swallows the rows"),
         ("a.json", '{"text": "a"}{"text": "secret"}', "several JSON objects on one line"),
         ("a.json", '{"text": {"0": "a", "1": "secret"}}', 'orient="records"'),
-        ("a.xlsx", b"PK\x03\x04secret", r"a\.xlsx is a zip"),
-        ("_a.txt", "secret", "Rename it"),
+        ("a.xlsx", b"PK\x03\x04secret", r"a\.xlsx is cut short"),
         ("a.txt", "", "is empty"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
@@ -259,25 +275,103 @@ def test_any_input_that_matches_nothing_is_an_error(corpus, tmp_path):
         texts([corpus, f"{tmp_path}/*.gz"])
 
 
-def test_zstd_is_read_where_spark_has_it(spark, file):
-    path = file("a.txt.zst", pa.compress("\n".join(TWO).encode(), "zstd", asbytes=True))
-    if tuple(map(int, spark.version.split(".")[:2])) >= (4, 1):
-        assert texts(path) == TWO
-    else:
-        with pytest.raises(InputError, match="zstd"):
-            texts(path)
+def test_dumps_as_they_are_published(cli, data):
+    folder = data.parent / "cases/files"
+    for name, case in json.loads((folder / "expected.json").read_text()).items():
+        outcome = cli("tokenize", folder / name, *case["flags"])
+        assert (name, outcome.status, sorted(filter(None, outcome.out.splitlines()))) == (
+            name,
+            0,
+            sorted(case["lines"]),
+        )
 
 
-def test_one_gzip_file_is_parsed_once_and_spread_evenly(spark, file):
-    from spark_emb.spark.corpus import encode
-    from spark_emb.spark.counting import count_vocabulary
+def tweet(number, text, **more):
+    return {"id_str": str(number), "text": text, "user": {"id": 1}, "created_at": "today", **more}
 
-    path = file("a.jsonl.gz", gzip.compress("\n".join(json.dumps({"body": t}) for t in planted.documents()).encode()))
-    with workspace(spark.sparkContext) as space:
-        chunks = tokenize(space, read_source(spark, path, Settings()), Tokenizer())
-        vocabulary, _ = count_vocabulary(space, chunks, Settings())
-        path.unlink()
-        cells = encode(space, chunks, vocabulary, 30_000, 8, Settings()).cells
-        sizes = cells.map(lambda cell: cell.documents.open().tokens).glom().map(sum).collect()
-    assert sum(sizes) == 30_000
-    assert sizes == pytest.approx([3750] * 8, rel=0.2)
+
+def test_a_tweet_counts_once_however_often_it_came_and_not_at_all_once_deleted(file, tmp_path):
+    deleted = tweet(2, "regretted words")
+    file("a.jsonl", [tweet(1, "rare name")] * 3 + [deleted, tweet(3, "RT", retweeted_status=deleted)])
+    file("b.jsonl", [{"delete": {"status": {"id_str": "2"}}}] + [tweet(1, "rare name")] * 2)
+    words, records = counted(tmp_path)
+    assert words == {"rare": 1, "name": 1}
+    assert (records["used"], records["skipped"]) == (1, {"duplicate": 4, "deleted": 2, "delete notice": 1})
+
+
+def test_many_chunks_of_posts_agree_with_a_plain_count(file, tmp_path, monkeypatch):
+    monkeypatch.setattr("spark_emb.pipeline.posts._MENTIONS_PER_REDUCER", 20_000)
+    numbers = np.random.default_rng(0).integers(30_000, size=(3, 25_000))
+    for part, own in enumerate(numbers.tolist()):
+        file(f"{part}.jsonl", [tweet(number, f"w{number} all") for number in own])
+    file("notices.jsonl", [{"delete": {"status": {"id": number}}} for number in range(0, 30_000, 7)])
+    staying = {number for number in numbers.ravel().tolist() if number % 7}
+    assert counted(tmp_path)[0] == {f"w{number}": 1 for number in staying} | {"all": len(staying)}
+
+
+def test_records_that_merely_share_an_id_all_count(file, tmp_path):
+    file("a.jsonl", [{"id": 1, "text": "red"}])
+    file("b.jsonl", [{"id": 1, "text": "blue"}])
+    assert counted(tmp_path)[0] == {"red": 1, "blue": 1}
+
+
+def test_where_refuses_a_misspelt_field_and_still_heeds_deletions(file):
+    records = [tweet(1, "red", deleted=None, lang="en"), tweet(2, "blue", deleted=None, lang="en")]
+    path = file("a.jsonl", [*records, {"delete": {"status": {"id": 2}}}])
+    with pytest.raises(InputError, match='no column "deletd". Did you mean deleted'):
+        texts(path, where="deletd is null")
+    assert counted(path, where="deleted is null and LANG = 'en'")[0] == {"red": 1}
+
+
+@pytest.mark.parametrize("line", ["101 102 103 104", "1234567890123456789 1234567890123456788"])
+def test_lines_of_ids_name_the_tokenizer_that_keeps_them(file, line):
+    with pytest.raises(InputError, match="--tokenizer whitespace"):
+        spark_emb.train(file("ids.txt", f"{line}\n" * 20), **ONCE)
+
+
+def test_sentences_without_spaces_are_texts_and_a_mistyped_path_is_an_error():
+    assert texts(["你好世界", "早上好"]) == ["你好世界", "早上好"]
+    for paths in (["twets"], ["données/a", "données/b"], ["données.txt"]):
+        with pytest.raises(InputError, match="matches no file"):
+            texts(paths)
+
+
+def test_a_pandas_frame_may_lack_tokens_and_have_odd_side_columns():
+    frame = pd.DataFrame(
+        {"tokens": [["a", "b"], np.nan, ["b", "c"]], "none": None, "mixed": [1, "x", 2.5], "n": [1, 2, 3]}
+    )
+    assert counted(frame) == ({"a": 1, "b": 2, "c": 1}, counted(frame)[1] | {"used": 2, "skipped": {"null": 1}})
+    assert counted(frame, where="n > 2")[0] == {"b": 1, "c": 1}
+
+
+def test_texts_and_token_arrays_do_not_mix(file, tmp_path):
+    file("a.txt", "red blue\n")
+    file("b.jsonl", [{"tokens": ["red", "blue"]}])
+    with pytest.raises(InputError, match="others token arrays"):
+        counted(tmp_path)
+
+
+def test_a_job_does_not_read_its_own_output(cli, file, model, tmp_path):
+    file("data/a.txt", "red\nblue\ndog\n")
+    for _ in range(2):
+        assert (
+            cli(
+                "embed", model, tmp_path / "data", "--output", tmp_path / "data/f", "--keep", "text", "--overwrite"
+            ).status
+            == 0
+        )
+    assert pq.read_table(tmp_path / "data/f")["text"].to_pylist() == ["red", "blue", "dog"]
+
+
+def test_a_kept_column_widens_to_hold_late_values(cli, file, tmp_path):
+    path = file("a.jsonl", [{"text": "red", "rating": 4}] * 70_000 + [{"text": "red", "rating": 4.5}])
+    assert cli("tokenize", path, "--output", tmp_path / "out", "--keep", "rating").status == 0
+    assert pq.read_table(tmp_path / "out")["rating"].to_pylist() == [4] * 70_000 + [4.5]
+
+
+def test_reading_tells_the_share_done_and_the_time_left(file, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0.002)
+    for part in range(6):
+        file(f"{part}.txt", "red blue dog cat\n" * 130_000)
+    spark_emb.train(tmp_path, epochs=1, dim=4)
+    assert re.search(r"(?m)^ *[1-9]\d*% read, \d\d:\d\d left$", capsys.readouterr().err)

@@ -12,18 +12,19 @@ import pytest
 from pyspark import SparkFiles
 
 import spark_emb
-from spark_emb.errors import InputError, ModelError, SettingError, TrainingError
+from spark_emb.engines.choosing import run_job
+from spark_emb.errors import InputError, ModelError, TrainingError
+from spark_emb.pipeline import counting
+from spark_emb.pipeline.checkpoints import Checkpoints
+from spark_emb.pipeline.chunks import tokenize
+from spark_emb.pipeline.sources import read
 from spark_emb.settings import Settings
-from spark_emb.spark import cluster, counting
-from spark_emb.spark.chunks import tokenize
-from spark_emb.spark.workspace import workspace
 from spark_emb.text.tokenizer import Tokenizer
-from spark_emb.training.checkpoints import Checkpoints
 from tests import planted
 from tests.planted import SMALL, counts, purity
 from tests.test_kernels import COMBINATIONS
 
-pytestmark = pytest.mark.usefixtures("spark")
+pytestmark = pytest.mark.usefixtures("engine")
 ONCE = SMALL | {"epochs": 1}
 
 
@@ -107,10 +108,10 @@ def test_a_hopeless_rate_fails_and_releases_everything(spark, corpus, model, tmp
 
 
 def test_a_stopped_run_resumes_to_the_same_vectors_and_a_changed_one_does_not(corpus, tmp_path, monkeypatch, capsys):
-    settings, save = SMALL | {"epochs": 4, "quiet": False}, Checkpoints.save
+    settings, save = SMALL | {"quiet": False}, Checkpoints.save
 
-    def stop_after_two_epochs(self, state, weights):
-        save(self, state, weights)
+    def stop_after_two_epochs(self, state, *others):
+        save(self, state, *others)
         if len(state.epochs) == 2:
             raise KeyboardInterrupt
 
@@ -118,12 +119,14 @@ def test_a_stopped_run_resumes_to_the_same_vectors_and_a_changed_one_does_not(co
         patch.setattr(Checkpoints, "save", stop_after_two_epochs)
         with pytest.raises(KeyboardInterrupt):
             spark_emb.train(corpus, tmp_path / "same", **settings)
-    for name in ("settings", "input"):
+    for name in ("settings", "input", "cut"):
         shutil.copytree(tmp_path / ".same.checkpoints", tmp_path / f".{name}.checkpoints")
     (tmp_path / "swapped.txt").write_text(corpus.read_text().replace("red blue", "blue red", 1))
 
     spark_emb.train(corpus, tmp_path / "settings", window=4, **settings)
     spark_emb.train(tmp_path / "swapped.txt", tmp_path / "input", **settings)
+    next((tmp_path / ".cut.checkpoints").glob("*/*/input-0")).write_bytes(b"cut")
+    spark_emb.train(corpus, tmp_path / "cut", **settings)
     assert "Resuming" not in capsys.readouterr().err
     resumed = spark_emb.train(corpus, tmp_path / "same", **settings)
     assert "Resuming after epoch 2" in capsys.readouterr().err
@@ -163,8 +166,11 @@ def test_training_nothing_is_an_error(texts, message):
 
 def test_rare_words_stay_on_the_executors(spark):
     texts = pa.array([f"often once{number} too" for number in range(50_000)])
-    with workspace(spark.sparkContext) as space:
-        collected, totals = counting.count_words(space, tokenize(space, texts, Tokenizer()), 5, None)
+
+    def count(engine):
+        return counting.count_words(engine, tokenize(engine, read(engine, texts, Settings()), Tokenizer()), 5, None)
+
+    collected, totals = run_job(count, Settings())
     assert (sorted(collected["word"].to_pylist()), totals.distinct_words) == (["often", "too"], 50_002)
 
 
@@ -173,24 +179,11 @@ def test_counts_pass_two_to_the_31():
     assert counting.merge_counts([part, part])["count"].to_pylist() == [3_000_000_000]
 
 
-def test_a_model_that_cannot_fit_is_refused_before_training():
-    words = [f"w{number}" for number in range(1 + cluster.usable_memory() // (8 * 4096 * 3))]
-    with pytest.raises(SettingError, match=r"needs .* GiB on the driver's machine.*--max-vocab \d+"):
-        spark_emb.train([words], min_count=1, dim=4096, quiet=True)
-
-
-def test_the_layout_follows_the_cores_and_the_corpus(spark):
-    local = cluster.Cluster(spark.sparkContext)
-    assert local.layout(Settings(), 10**9, None) == cluster.Layout(1, 2)
-    assert local.layout(Settings(), 10**9, 16) == cluster.Layout(16, 1)
-    assert local.layout(Settings(), 1000, None) == cluster.Layout(1, 1)
-
-
 def test_a_hopeless_softmax_says_so_at_the_start(monkeypatch, capsys):
     def give_up(*arguments):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("spark_emb.spark.train.encode", give_up)
+    monkeypatch.setattr("spark_emb.pipeline.train.Corpus", give_up)
     with pytest.raises(KeyboardInterrupt):
         spark_emb.train([[f"w{number}" for number in range(300_000)]], min_count=1, loss="softmax", epochs=50)
     assert "words will take about" in capsys.readouterr().err

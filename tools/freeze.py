@@ -10,9 +10,9 @@ from pathlib import Path
 
 import spark_emb
 from spark_emb.embedding.folder import FORMAT_VERSION
+from spark_emb.engines.spark.session import start_embedded
 from spark_emb.ml import Word2Vec
 from spark_emb.settings import JobSettings
-from spark_emb.spark.session import start_embedded
 from tests import planted
 from tests.test_frozen import FROZEN, answers
 

@@ -41,7 +41,7 @@ def rotation(source: np.ndarray, target: np.ndarray) -> np.ndarray:
     return (left @ right).astype(np.float32)
 
 
-def _cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", search.unit(first), search.unit(second))
 
 
@@ -78,9 +78,9 @@ def compare(old: Embedding, new: Embedding, k: int = 10) -> Comparison:
     if len(shared) == 0:
         raise ModelError("The models have no word in common.")
     before, after = old.vectors[old_ids[shared]], new.vectors[shared]
-    aligned = _cosines(before, after @ rotation(after, before))
+    aligned = cosines(before, after @ rotation(after, before))
     return Comparison(
-        cosine=float(np.median(_cosines(before, after))),
+        cosine=float(np.median(cosines(before, after))),
         aligned_cosine=float(np.median(aligned)),
         neighbor_overlap=_overlap(before, after),
         new_words=len(added),

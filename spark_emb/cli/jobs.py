@@ -1,4 +1,4 @@
-"""The commands that run Spark."""
+"""The commands that run a job, in this process or on Spark."""
 
 import argparse
 import sys
@@ -16,11 +16,11 @@ _EXIT_STATUS = {"rejected": 3, "outdated": 1}
 def train(arguments: argparse.Namespace) -> None:
     """Train an embedding."""
     settings = Settings.of(**given(arguments, Settings))
-    from spark_emb.spark.sources import Inputs
-    from spark_emb.spark.train import train as run
+    from spark_emb.pipeline.sources import Inputs
+    from spark_emb.pipeline.train import train_to_folder
 
-    embedding = run(Inputs(arguments.inputs), arguments.output, settings)
-    show(arguments, {"words": len(embedding), "dim": embedding.dim, **embedding.info}, [])
+    outline = train_to_folder(Inputs(arguments.inputs), arguments.output, settings)
+    show(arguments, {"words": len(outline.vocabulary), "dim": outline.dim, **outline.info}, [])
 
 
 def refresh(arguments: argparse.Namespace) -> int:
@@ -54,9 +54,8 @@ def tokenize(arguments: argparse.Namespace) -> None:
         raise SettingError("A model has its own tokenizer and stop words. Pass those or --model, not both.")
     from spark_emb.embedding.model import read_embedding
     from spark_emb.lake.store import find_model
-    from spark_emb.spark import row_jobs
-    from spark_emb.spark.mapping import TokenMapper
-    from spark_emb.spark.sources import Inputs
+    from spark_emb.pipeline.rows import TokenMapper, each_row, write_rows
+    from spark_emb.pipeline.sources import Inputs
     from spark_emb.text.tokenizer import new_tokenizer
 
     def make(find: Callable[..., Any]) -> tuple[TokenMapper, dict[str, Any]]:
@@ -68,9 +67,9 @@ def tokenize(arguments: argparse.Namespace) -> None:
         show(arguments, tokens, [printable(" ".join(tokens or ()))])
 
     if arguments.output:
-        show(arguments, row_jobs.write_rows(Inputs(arguments.inputs), arguments.output, "tokens", make, settings), [])
+        show(arguments, write_rows(Inputs(arguments.inputs), arguments.output, "tokens", make, settings), [])
     else:
-        row_jobs.each_row(Inputs(arguments.inputs), make, settings, print_tokens)
+        each_row(Inputs(arguments.inputs), make, settings, print_tokens)
 
 
 def register(commands: Commands) -> None:

@@ -55,7 +55,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     earlier_handler = signal.signal(signal.SIGINT, interrupt)
     try:
         return _run(argv)
-    except (Exception, KeyboardInterrupt) as error:
+    except (Exception, KeyboardInterrupt) as error:  # noqa: BLE001
         if interrupts or isinstance(error, KeyboardInterrupt):
             print("spark-emb: Interrupted.", file=sys.stderr)
             return 128 + signal.SIGINT

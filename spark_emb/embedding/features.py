@@ -66,6 +66,10 @@ class Featurizer:
     def type(self) -> pa.DataType:
         return self._part(pa.array([], pa.string()), nulls=False).column.type
 
+    @property
+    def is_slow(self) -> bool:
+        return self._paragraphs is not None
+
     @functools.cached_property
     def _index(self) -> WordIndex:
         return WordIndex(self._words)

@@ -13,12 +13,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from spark_emb.errors import ModelError
+from spark_emb.machine import in_order
 from spark_emb.publishing import FolderKind, naming_failures, read_listed
 from spark_emb.storage import Place
 
 MODEL = FolderKind("model", "manifest.json", "spark-emb model")
 FORMAT_VERSION = 1
-_FILE_BYTES = 96 << 20
+PARQUET_ENDING = b"PAR1"
+_FILE_BYTES = 32 << 20
 _FILES_AT_ONCE = 4
 _READ_ATTEMPTS = 5
 _Read = TypeVar("_Read")
@@ -46,21 +48,40 @@ def _checksum(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _write_file(table: pa.Table, place: Place) -> str:
+def file_name(table: str, first_row: int, run: str) -> str:
+    return f"{table}/part-{first_row:09}-{run}.parquet"
+
+
+def as_parquet(table: pa.Table) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
     # Floats neither compress nor repeat.
+    pq.write_table(table, sink, compression="none", use_dictionary=False, write_statistics=["id", "word"])
+    return sink.getvalue()
+
+
+def _write_file(table: pa.Table, place: Place) -> str:
+    content = as_parquet(table)
     with place.writing() as local:
-        pq.write_table(table, local, compression="none", use_dictionary=False, write_statistics=["id", "word"])
-        return _checksum(local)
+        local.write_bytes(content)
+    return hashlib.sha256(content).hexdigest()
 
 
-def write_model(target: Place, tables: Mapping[str, pa.Table], description: dict[str, Any], overwrite: bool) -> None:
+def write_model(
+    target: Place,
+    tables: Mapping[str, pa.Table],
+    description: dict[str, Any],
+    overwrite: bool,
+    write_others: Callable[[Place, str], dict[str, str]] | None = None,
+) -> None:
+    """`write_others` gets the staged folder and the run for `file_name`, and gives its files' checksums in order."""
     run, parts = uuid.uuid4().hex[:12], {}
     for name, table in tables.items():
         rows = max(1, len(table) * _FILE_BYTES // max(table.nbytes, 1))
-        for number, first in enumerate(range(0, max(len(table), 1), rows)):
-            parts[f"{name}/part-{number:05}-{run}.parquet"] = table.slice(first, rows)
+        for first in range(0, max(len(table), 1), rows):
+            parts[file_name(name, first, run)] = table.slice(first, rows)
     with MODEL.staging(target) as staged, ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
         files = dict(zip(parts, pool.map(lambda name: _write_file(parts[name], staged / name), parts), strict=True))
+        files |= write_others(staged, run) if write_others else {}
         MODEL.publish(staged, target, {"format_version": FORMAT_VERSION, **description, "files": files}, overwrite)
 
 
@@ -82,6 +103,10 @@ def read_manifest(folder: Place) -> dict[str, Any]:
     return manifest
 
 
+def damaged(file: str) -> ModelError:
+    return ModelError(f"{file} is damaged: its checksum is not the one in the manifest.")
+
+
 class StoredTables(Mapping[str, pa.Table]):
     """Reads and checks a table when it is asked for, so that a query never pays for the trainable rows."""
 
@@ -93,7 +118,7 @@ class StoredTables(Mapping[str, pa.Table]):
 
     def _read_checked(self, name: str, local: Path) -> pa.Table:
         if _checksum(local) != self._checksums[name]:
-            raise ModelError(f"{self._folder / name} is damaged: its checksum is not the one in the manifest.")
+            raise damaged(str(self._folder / name))
         return pq.ParquetFile(local, memory_map=True).read()
 
     def _read(self, name: str) -> pa.Table:
@@ -104,9 +129,15 @@ class StoredTables(Mapping[str, pa.Table]):
             raise ModelReplacedError(f"{self._folder} was replaced after this model was opened. Load it again.")
         raise ModelError(f"{self._folder / name} is missing. Restore the model from a copy, or write it again.")
 
+    def files_of(self, table: str) -> dict[str, str]:
+        """With their checksums, in the order of their rows."""
+        return {name: self._checksums[name] for name in self._files[table]}
+
+    def in_parts(self, table: str) -> Iterator[pa.Table]:
+        return in_order(self._read, self._files[table], _FILES_AT_ONCE)
+
     def __getitem__(self, table: str) -> pa.Table:
-        with ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-            return pa.concat_tables(pool.map(self._read, self._files[table]))
+        return pa.concat_tables(self.in_parts(table))
 
     def __contains__(self, table: object) -> bool:
         return table in self._files

@@ -1,9 +1,25 @@
 """Matrices as Arrow columns of vectors, and back."""
 
+import os
+import tempfile
+
 import numpy as np
 import pyarrow as pa
 
+from spark_emb.machine import usable_memory
+
 _VALUES_AT_ONCE = 1 << 24
+
+
+def new_matrix(rows: int, dim: int) -> np.ndarray:
+    """A large one lies in a temporary file without a name, so that it need not fit in memory."""
+    size = 4 * rows * dim
+    if size <= usable_memory() // 4:
+        return np.empty((rows, dim), np.float32)
+    with tempfile.TemporaryFile() as file:
+        if hasattr(os, "posix_fallocate"):  # or a full disk would kill the process at a later write
+            os.posix_fallocate(file.fileno(), 0, size)
+        return np.asarray(np.memmap(file, np.float32, "r+", shape=(rows, dim)))
 
 
 def vector_column(rows: np.ndarray, mask: np.ndarray | None = None) -> pa.Array:

@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from spark_emb.embedding import folder, search
 from spark_emb.embedding.language import NextWords
-from spark_emb.embedding.matrices import chunked_vectors, matrix
+from spark_emb.embedding.matrices import matrix, new_matrix
+from spark_emb.embedding.outline import Outline, read_outline, vector_table
 from spark_emb.embedding.subwords import NgramVectors
 from spark_emb.errors import ModelError, SettingError, UnknownWordError, suggestion
 from spark_emb.machine import usable_cores
@@ -203,27 +204,10 @@ class Embedding:
         return np.concatenate([np.zeros((1, self.dim), np.float32), self.vectors])
 
     def save(self, uri: Uri | Place, overwrite: bool = False) -> None:
-        ids, vocabulary = np.arange(len(self), dtype=np.int32), self.vocabulary
-        columns = {"word": vocabulary.words.cast(pa.string()), "count": vocabulary.counts}
-        tables = {
-            "vectors": pa.table({"id": ids, **columns, "vector": chunked_vectors(self.vectors)}),
-            "frequencies": pa.table({"id": ids, "documents": vocabulary.document_counts}),
-            **{f"phrases-{number}": table for number, table in enumerate(self.tokenizer.phrases, 1)},
-        }
-        tokenizer = {
-            "name": self.tokenizer.name,
-            "stop_words": self.tokenizer.stop_words,
-            "phrase_passes": len(self.tokenizer.phrases),
-        }
-        sizes = {"words": len(self), "dim": self.dim, "documents": vocabulary.documents, "tokenizer": tokenizer}
-        info = {key: value for key, value in self.info.items() if key not in ("format", "format_version", "files")}
-        folder.write_model(locate(uri), ChainMap(tables, self.tables), info | sizes, overwrite)  # type: ignore[arg-type]
-
-
-def read_tokenizer(manifest: dict[str, Any], tables: Mapping[str, pa.Table]) -> Tokenizer:
-    stored = manifest["tokenizer"]
-    phrases = tuple(tables[f"phrases-{number + 1}"] for number in range(stored["phrase_passes"]))
-    return Tokenizer(stored["name"], tuple(stored["stop_words"]), phrases)
+        outline = Outline(self.vocabulary, self.tokenizer, self.dim, {}, self.info)
+        own = {"vectors": vector_table(self.vocabulary, 0, self.vectors), **outline.small_tables()}
+        tables = ChainMap(own, self.tables)  # type: ignore[arg-type]
+        folder.write_model(locate(uri), tables, outline.description(), overwrite)
 
 
 def from_vectors(
@@ -239,12 +223,13 @@ def from_vectors(
 def read_embedding(place: Place) -> Embedding:
     manifest = folder.read_manifest(place)
     tables = folder.StoredTables(place, manifest["files"])
-    rows = tables["vectors"]
-    vocabulary = Vocabulary(
-        rows["word"].combine_chunks().cast(pa.large_string()),
-        rows["count"].to_numpy(),
-        tables["frequencies"]["documents"].to_numpy(),
-        manifest["documents"],
-    )
-    vectors = matrix(rows["vector"], manifest["dim"])
-    return Embedding(vocabulary, vectors, read_tokenizer(manifest, tables), tables, manifest)
+    vectors, words, first = new_matrix(manifest["words"], manifest["dim"]), [], 0
+    for part in tables.in_parts("vectors"):
+        if first + len(part) <= len(vectors):
+            vectors[first : first + len(part)] = matrix(part["vector"], manifest["dim"])
+        words.append(part.select(["word", "count"]))
+        first += len(part)
+    if first != len(vectors):
+        raise ModelError(f"{place} is damaged: it has {first:,} vectors, where its manifest says {len(vectors):,}.")
+    outline = read_outline(manifest, tables, pa.concat_tables(words))
+    return Embedding(outline.vocabulary, vectors, outline.tokenizer, tables, manifest)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import itertools
+import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -100,6 +101,7 @@ class _Network:
 
 # Spark reuses its Python workers, so each loads the model once.
 _network = functools.lru_cache(1)(_Network)
+_ONE_AT_A_TIME = threading.Lock()  # PyTorch uses every core itself
 
 
 def _texts(batch: pa.Array) -> list[str]:
@@ -133,6 +135,10 @@ class TransformerFeatures:
     def type(self) -> pa.DataType:
         return _TYPES[self.kind]
 
+    @property
+    def is_slow(self) -> bool:
+        return True
+
     def _documents(self, network: _Network, sequences: list[list[int]], null: np.ndarray) -> pa.Array:
         vectors = np.zeros((len(sequences), network.dim), np.float32)
         for i, states in network.states(sequences):
@@ -163,7 +169,9 @@ class TransformerFeatures:
 
     def in_parts(self, batch: pa.Array, nulls: bool = True) -> Iterator[Part]:
         for first in range(0, len(batch), _TEXTS_SORTED[self.kind]):
-            yield self._part(batch[first : first + _TEXTS_SORTED[self.kind]], nulls)
+            with _ONE_AT_A_TIME:
+                part = self._part(batch[first : first + _TEXTS_SORTED[self.kind]], nulls)
+            yield part
 
 
 class Transformer:

@@ -1,41 +1,36 @@
 """Open the one file that is meant, through its compression and its archive. Nothing is unpacked to disk."""
 
 import contextlib
-import lzma
+import io
 import re
 import tarfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-import pyarrow as pa
-
+from spark_emb import compression
 from spark_emb.errors import InputError, SettingError
 from spark_emb.formats.streams import BLOCK_BYTES, Stream
 from spark_emb.storage import Place
 
 _SIGNATURES = {
-    "gzip": rb"\x1f\x8b\x08",
-    "bz2": rb"BZh\d1AY&SY",
-    "zstd": rb"\x28\xb5\x2f\xfd",
-    "xz": rb"\xfd7zXZ\x00",
     "zip": rb"PK(\x03\x04|\x05\x06)",
     "tar": rb"(?s).{257}ustar(\x00|  \x00)",
 }
 _NAMES_SHOWN = 20
-_DAMAGE = (OSError, EOFError, zipfile.BadZipFile, tarfile.TarError, lzma.LZMAError, zlib.error)
+_DAMAGE = (*compression.DAMAGE, zipfile.BadZipFile, tarfile.TarError)
 
 
 def packing_of(start: bytes) -> str | None:
-    return next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+    archive = next((name for name, signature in _SIGNATURES.items() if re.match(signature, start)), None)
+    return archive or compression.codec_of(start)
 
 
-def _decompressed(local: Path, codec: str | None) -> Any:
-    if codec == "xz":
-        return lzma.open(local)
-    return pa.input_stream(str(local), codec)
+@contextlib.contextmanager
+def _decompressed(local: Path, codec: str | None) -> Iterator[Any]:
+    with local.open("rb") as file:
+        yield io.BufferedReader(compression.DecompressedFile(file, codec)) if codec else file
 
 
 def _packing(local: Path, codec: str | None) -> str | None:

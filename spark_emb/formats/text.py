@@ -3,10 +3,8 @@
 import itertools
 import re
 import statistics
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, BinaryIO, TypeVar
+from collections.abc import Iterator
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -14,27 +12,15 @@ import pyarrow.compute as pc
 
 from spark_emb.embedding.matrices import vector_column
 from spark_emb.formats.streams import BLOCK_BYTES, Stream
-from spark_emb.machine import usable_cores
+from spark_emb.machine import in_order, usable_cores
 from spark_emb.text.strings import buffers
 
-T = TypeVar("T")
 HEADER = re.compile(rb"\s*(\d{1,18})[ \t]+(\d{1,18})[ \t]*(\r\n|\n|\r)")
 _VALUES_AT_ONCE = 1 << 20
 _FIRST_LINES = 20
 _NUMBER = re.compile(rb"(?i)[-+]?(\.?\d[-+\d.e]*|nan|inf)")
 _NUMBER_IN_A_NAME = re.compile(rb"\d+(\.\d{1,2})?")
 _BOM = b"\xef\xbb\xbf"
-
-
-def _in_order(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """Map on every core (Arrow releases the GIL), reading only a little ahead."""
-    with ThreadPoolExecutor(usable_cores()) as pool:
-        running: deque[Future[T]] = deque()
-        for item in items:
-            running.append(pool.submit(function, item))
-            if len(running) > usable_cores():
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
 
 
 def skip_bom(stream: Stream) -> None:
@@ -129,7 +115,7 @@ def read_lines(stream: Stream, dim: int, limit: float, is_dim_certain: bool) -> 
                 "with spaces between them and `.` as the decimal mark. Mend that line, or fetch the file again"
             ) from None
 
-    parts = list(_in_order(parse, _blocks(stream, limit)))
+    parts = list(in_order(parse, _blocks(stream, limit), usable_cores()))
     return [word for words, _ in parts for word in words], np.concatenate(
         [np.zeros((0, dim), np.float32), *(rows for _, rows in parts)]
     )
@@ -153,5 +139,5 @@ def write_lines(file: BinaryIO, words: list[str] | None, vectors: np.ndarray, se
         data, offsets = buffers(pc.binary_join_element_wise(*start, rows, "\n", ""))
         return data[: offsets[-1]]
 
-    for block in _in_order(spell, range(0, len(vectors), step)):
+    for block in in_order(spell, range(0, len(vectors), step), usable_cores()):
         file.write(block.data)

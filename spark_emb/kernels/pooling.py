@@ -30,6 +30,16 @@ def weighted_sums(
 
 
 @kernel
+def add_scaled_rows(
+    sums: np.ndarray, targets: np.ndarray, vectors: np.ndarray, sources: np.ndarray, weights: np.ndarray
+) -> None:
+    for entry in range(len(targets)):
+        total, vector, weight = sums[targets[entry]], vectors[sources[entry]], weights[entry]
+        for column in range(len(total)):
+            total[column] += weight * vector[column]
+
+
+@kernel
 def first_known(rows: np.ndarray, starts: np.ndarray, firsts: np.ndarray) -> None:
     """Fill each line of `firsts` from its group's rows, skipping -1."""
     for group in range(len(firsts)):

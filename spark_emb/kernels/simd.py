@@ -222,6 +222,41 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
     return _memberwise(lambda builder, x, i: builder.extract_element(x, i), vector, types.intp, result=types.float32)
 
 
+@intrinsic
+def largest(_: Any, vector: Any) -> Any:
+    def emit(builder: Any, x: Any) -> Any:
+        return _call(builder, f"llvm.vector.reduce.fmax.v{LANES}f32", _F32, x)
+
+    return _memberwise(emit, vector, result=types.float32)
+
+
+def _integer_pointer(builder: Any, address: Any, array: Any) -> Any:
+    return _pointer(builder, address, _I32(0), ir.VectorType(ir.IntType(array.dtype.bitwidth), LANES))
+
+
+@intrinsic
+def load_integers(_: Any, array: Any, address: Any) -> Any:
+    """As floats. The array gives their type."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.sitofp(builder.load(_integer_pointer(builder, values[1], array), align=1), _IR_VECTOR)
+
+    return _vector(array, types.intp), generate
+
+
+@intrinsic
+def store_integers(_: Any, array: Any, address: Any, vector: Any) -> Any:
+    """Rounded to the nearest. The array gives their type."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = _integer_pointer(builder, values[1], array)
+        rounded = _call(builder, f"llvm.rint.v{LANES}f32", _IR_VECTOR, values[2])
+        builder.store(builder.trunc(builder.fptosi(rounded, _IR_INTEGERS), pointer.type.pointee), pointer, align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, vector), generate
+
+
 def _summing_levels() -> Iterator[tuple[list[int], list[int]]]:
     """Each adds two shuffles of two vectors, to halve their sums' terms. Shuffles within four lanes are cheapest."""
     for pattern in ((0, LANES, 1, LANES + 1), (0, 1, LANES, LANES + 1)):

@@ -1,66 +1,81 @@
 """Train the model that a refresh puts forward."""
 
 import dataclasses
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from spark_emb.embedding.model import Embedding
+from spark_emb.engines.interface import Dataset, T
 from spark_emb.lake import checks, fading
 from spark_emb.lake.continuing import Continuation
+from spark_emb.pipeline.chunks import Text
+from spark_emb.pipeline.counting import count_words
+from spark_emb.pipeline.results import Trained
+from spark_emb.pipeline.sharded import Sharding
+from spark_emb.pipeline.stored import StoredModel
+from spark_emb.pipeline.train import Counted, Training
 from spark_emb.settings import RefreshSettings
-from spark_emb.spark.chunks import tokenize
-from spark_emb.spark.counting import count_words
-from spark_emb.spark.tally import Tally
-from spark_emb.spark.train import Counted, Training
 from spark_emb.storage import Place
-from spark_emb.text.tokenizer import Tokenizer
-from spark_emb.training.loop import Samples
-from spark_emb.training.tables import Objective, Weights, derive_seed
+from spark_emb.training.shards import Block
+from spark_emb.training.tables import Objective, derive_seed
 
 
 @dataclass(frozen=True)
 class Candidate:
-    embedding: Embedding
+    trained: Trained
     pending: pa.Table
-    tally: Tally
     measures: dict[str, Any]
 
 
-def first_candidate(training: Training, records: Any, tokenizer: Tokenizer, output: Place) -> Candidate:
-    counted = training.count(records, tokenizer)
-    every_word, _ = count_words(training.space, counted.chunks, 1, len(counted.vocabulary) + fading.MOST_PENDING)
-    fitted = training.fit(counted, output)
-    measures = checks.signals(fitted.objective, fitted.weights, fitted.samples.probe)
-    return Candidate(
-        fitted.embedding(), fading.pending_of(every_word, counted.vocabulary), counted.totals.tally, measures
-    )
+def first_candidate(training: Training, text: Text, output: Place, save: Callable[[Candidate], T]) -> T:
+    counted = training.count(training.join_phrases(text))
+    every_word, _ = count_words(training.engine, counted.text, 1, len(counted.vocabulary) + fading.MOST_PENDING)
+    pending = fading.pending_of(every_word, counted.vocabulary)
+
+    def deliver(trained: Trained) -> T:
+        return save(Candidate(trained, pending, checks.signals(trained.sharding, trained.blocks)))
+
+    return training.fit(counted, output, deliver)
 
 
 def next_candidate(
-    training: Training, records: Any, earlier: Embedding, pending: pa.Table, settings: RefreshSettings, output: Place
-) -> Candidate:
-    tokenizer = dataclasses.replace(earlier.tokenizer, name=settings.tokenizer)
-    with training.progress.stage("count", "Reading and counting"):
-        chunks = tokenize(training.space, records, tokenizer)
-        counts, totals = count_words(training.space, chunks, 1, len(earlier) + fading.MOST_PENDING)
-    totals.tally.check(settings.max_bad_share, settings.encoding)
-    grown = fading.grow(earlier, pending, counts, totals.tally.documents, settings)
-    continuation = Continuation(earlier, grown)
-    measures: dict[str, float] = {"volume": totals.tokens}
+    training: Training,
+    text: Text,
+    earlier: StoredModel,
+    pending: pa.Table,
+    settings: RefreshSettings,
+    output: Place,
+    save: Callable[[Candidate], T],
+) -> T:
+    words_before = len(earlier.outline.vocabulary)
+    with training.progress.stage("count", "Counting"):
+        counts, totals = count_words(training.engine, text, 1, words_before + fading.MOST_PENDING)
+        grown = fading.grow(earlier, pending, counts, text.tally.documents, settings)
+    continuation, kept_words = Continuation(training.engine, earlier, grown), np.count_nonzero(grown.earlier_ids >= 0)
+    measures: dict[str, Any] = {
+        "volume": totals.tokens,
+        "new_words": len(grown.vocabulary) - int(kept_words),
+        "lost_share": (words_before - int(kept_words)) / words_before,
+    }
 
-    def start(objective: Objective, weights: Weights, samples: Samples) -> None:
-        continuation.start(objective, weights)
-        if "output" in earlier.tables and samples.probe.tokens:  # judged by a model that has not seen the text
-            measures.update(checks.signals(objective, weights, samples.probe))
+    def start(objective: Objective, sharding: Sharding) -> Dataset[Block]:
+        blocks = continuation.start(objective, sharding)
+        if "output" in earlier.tables:  # judged by a model that has not seen the text
+            measures.update(checks.signals(sharding, blocks))
+        return blocks
+
+    def deliver(trained: Trained) -> T:
+        aligned, alignment = continuation.finish(trained)
+        aligned.outline.tables["faded"] = grown.exact
+        is_finite = bool(np.isfinite(alignment.cosine))  # the rounds let no other weight through
+        drift = {"finite": is_finite, "cosine": alignment.cosine if is_finite else 0.0}
+        return save(Candidate(aligned, grown.pending, measures | drift))
 
     # A seed of its own for each parent also keeps a run from resuming another parent's checkpoint.
-    seed = derive_seed(settings.seed, *earlier.info["version"].encode())
+    seed = derive_seed(settings.seed, *earlier.outline.info["version"].encode())
     training.settings = dataclasses.replace(settings, seed=seed)
-    counted = Counted(chunks, tokenizer, grown.vocabulary, totals, max(1, int(grown.fresh_counts.sum())))
-    fitted = training.fit(counted, output, start)
-    continuation.finish(fitted.weights)
-    embedding = fitted.embedding()
-    embedding.tables = {**embedding.tables, "faded": grown.exact}
-    return Candidate(embedding, grown.pending, totals.tally, measures)
+    counted = Counted(text, grown.vocabulary, totals, max(1, int(grown.fresh_counts.sum())))
+    return training.fit(counted, output, deliver, start)

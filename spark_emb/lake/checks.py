@@ -6,23 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from spark_emb.analysis.drift import compare
-from spark_emb.analysis.evaluation import evaluate
+from spark_emb.analysis.evaluation import ANALOGY_WORDS, evaluate
 from spark_emb.embedding.model import Embedding
+from spark_emb.engines.interface import Dataset
 from spark_emb.lake.ledger import Ledger
+from spark_emb.pipeline.sharded import Sample, Sharding
 from spark_emb.settings import RefreshSettings
 from spark_emb.storage import Place
 from spark_emb.training.documents import Documents
-from spark_emb.training.tables import Objective, Weights, whole_views
+from spark_emb.training.shards import Block
+from spark_emb.training.tables import Weights, whole_views
 
 _SIGNALS = {"order_signal": "within its documents", "topic_signal": "across its documents"}
 _FAINTEST_SIGNAL = 0.02  # below this the measure is mostly noise, as for baskets that have no order
 _FIRST_RUN_SHARE = 0.002  # of the store's tokens: the usual volume, until there are refreshes to go by
 
 
-def signals(objective: Objective, weights: Weights, probe: Documents) -> dict[str, float]:
-    """How much worse a model predicts text once its words are shuffled. Garbage is no worse."""
-    learn, random = objective.learner(), np.random.default_rng(0)
+def _signals(sample: Sample, weights: Weights) -> dict[str, float]:
+    learn, probe, random = sample.objective.learner(), sample.documents, np.random.default_rng(0)
+    if not probe.tokens:
+        return {}
 
     def loss(order: np.ndarray) -> float:
         documents = Documents(probe.ids[order], probe.offsets, probe.places)
@@ -33,24 +36,23 @@ def signals(objective: Objective, weights: Weights, probe: Documents) -> dict[st
     return {"order_signal": within - as_given, "topic_signal": loss(random.permutation(probe.tokens)) - within}
 
 
-def measure(earlier: Embedding, candidate: Embedding, files: Sequence[Place]) -> dict[str, Any]:
-    drift = compare(earlier, candidate)
-    scores = {str(file): [evaluate(model, file).score for model in (earlier, candidate)] for file in files}
-    return {
-        "finite": bool(np.isfinite(candidate.vectors).all()),
-        "cosine": drift.cosine,
-        "new_words": drift.new_words,
-        "lost_share": drift.lost_words / len(earlier),
-        "scores": scores,
-    }
+def signals(sharding: Sharding, blocks: Dataset[Block]) -> dict[str, float]:
+    """How much worse a model predicts the probe once its words are shuffled. Garbage is no worse."""
+    return sharding.inspect(blocks, sharding.probe, _signals)
+
+
+def scores(earlier: Embedding, candidate: Embedding, files: Sequence[Place]) -> dict[str, list[float | None]]:
+    """A model without ranks is scored on all its words, so then both are."""
+    top = ANALOGY_WORDS if earlier.is_ranked else len(candidate)
+    return {str(file): [evaluate(model, file, top).score for model in (earlier, candidate)] for file in files}
 
 
 def objections(
-    measures: dict[str, Any], ledger: Ledger, earlier: Embedding, settings: RefreshSettings
+    measures: dict[str, Any], ledger: Ledger, stored_tokens: int, settings: RefreshSettings
 ) -> Iterator[str]:
     if not measures["finite"]:
         yield "Some vectors are not finite."
-    usual = statistics.median(ledger.recent("volume") or [_FIRST_RUN_SHARE * earlier.vocabulary.counts.sum()])
+    usual = statistics.median(ledger.recent("volume") or [_FIRST_RUN_SHARE * stored_tokens])
     if measures["volume"] < max(settings.min_volume * usual, 1):
         yield f"The input has {measures['volume']:,} tokens, where {usual:,.0f} are usual (--min-volume)."
     for name, where in _SIGNALS.items():

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_emb.embedding.model import Embedding
+from spark_emb.pipeline.stored import StoredModel
 from spark_emb.settings import RefreshSettings
 from spark_emb.text.index import WordIndex
 from spark_emb.text.vocabulary import Vocabulary, by_rank
@@ -38,34 +38,38 @@ def pending_of(counted: pa.Table, vocabulary: Vocabulary) -> pa.Table:
     return by_rank(rare, MOST_PENDING).append_column("since", [np.full(min(len(rare), MOST_PENDING), time.time())])
 
 
-def _earlier_counts(earlier: Embedding, fresh: np.ndarray, min_count: int) -> np.ndarray:
+def _earlier_counts(earlier: StoredModel, fresh: np.ndarray, min_count: int) -> np.ndarray:
     if "faded" in earlier.tables:
         return np.stack([earlier.tables["faded"][name].to_numpy() for name in ("count", "documents")])
-    counts = np.stack([earlier.vocabulary.counts, earlier.vocabulary.document_counts]).astype(np.float64)
+    vocabulary = earlier.outline.vocabulary
+    counts = np.stack([vocabulary.counts, vocabulary.document_counts]).astype(np.float64)
     # An imported model has no counts. Suppose that it saw a long run of text like today's.
     return counts if counts.any() else fresh * _SHORTEST_MEMORY + 2 * min_count
 
 
-def grow(earlier: Embedding, pending: pa.Table, counted: pa.Table, documents: int, settings: RefreshSettings) -> Grown:
+def grow(
+    earlier: StoredModel, pending: pa.Table, counted: pa.Table, documents: int, settings: RefreshSettings
+) -> Grown:
     """Counts fade by as much as the new text adds, so their sum, and with it the vocabulary, stays level."""
     pending = pending.filter(pending["since"].to_numpy() > time.time() - settings.pending_days * 86_400)
-    index = WordIndex(earlier.vocabulary.words)
+    before = earlier.outline.vocabulary
+    index = WordIndex(before.words)
     waiting, today = index.add(pending["word"].combine_chunks()), index.add(counted["word"].combine_chunks())
     old, fresh, since = np.zeros((2, len(index))), np.zeros((2, len(index))), np.full(len(index), time.time())
     fresh[:, today] = counted["count"], counted["documents"]
     old[:, waiting], since[waiting] = (pending["count"], pending["documents"]), pending["since"]
-    old[:, : len(earlier)] = _earlier_counts(earlier, fresh[:, : len(earlier)], settings.min_count)
+    old[:, : len(before)] = _earlier_counts(earlier, fresh[:, : len(before)], settings.min_count)
 
     fade = math.exp(-min(fresh[0].sum() / old[0].sum(), 1 / _SHORTEST_MEMORY))
     counts, document_counts = fade * old + fresh
-    known = np.arange(len(index)) < len(earlier)
+    known = np.arange(len(index)) < len(before)
     # Rounding lets 3 yesterday and 2 today reach 5.
     enough = np.where(known, counts >= _STAYING_SHARE * settings.min_count, np.rint(counts) >= settings.min_count)
     table = pa.table({"word": index.words, "count": counts, "documents": document_counts, "since": since})
     kept = by_rank(table.append_column("row", [np.arange(len(index))]).filter(enough), settings.max_vocab)
     rows = kept["row"].to_numpy()
     whole_counts, whole_documents = np.rint([counts[rows], document_counts[rows]]).astype(np.int64)
-    earlier_documents = earlier.vocabulary.documents or documents * _SHORTEST_MEMORY + 2 * settings.min_count
+    earlier_documents = before.documents or documents * _SHORTEST_MEMORY + 2 * settings.min_count
     left_out = np.ones(len(index), np.bool_)
     left_out[rows] = False
     return Grown(

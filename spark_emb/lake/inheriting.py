@@ -3,23 +3,23 @@
 from typing import Any
 
 from spark_emb import settings as groups
-from spark_emb.embedding.model import Embedding
 from spark_emb.errors import SettingError
 from spark_emb.settings import RefreshSettings, flag
 from spark_emb.storage import without_secrets
 
+Manifest = dict[str, Any]
 # Changing one of these would make a different space, or different tokens.
 _FIXED = ("dim", "model", "loss", "ngrams", "buckets", "tokenizer", "phrases", "phrase_passes", "phrase_threshold")
 _BOUNDS = ("max_bad_share", "max_score_drop", "min_volume", "min_signal", "min_cosine", "max_lost")
 _ONE_RUN_ONLY = ("where", "stop_words", "init", "init_from", "retry", "drop")
 
 
-def heritable(settings: RefreshSettings, earlier: Embedding | None) -> dict[str, Any]:
+def heritable(settings: RefreshSettings, earlier: Manifest | None) -> dict[str, Any]:
     """A bound that is loosened to let one day through must not stay loose, so bounds are set at the start."""
     values = settings.in_groups(groups.INPUT, groups.TEXT, groups.MODEL, groups.STORE, groups.CHECKS)
     values["evaluate"] = [without_secrets(file) for file in settings.evaluate]
     if earlier:
-        values |= {name: earlier.info["refresh"][name] for name in _BOUNDS}
+        values |= {name: earlier["refresh"][name] for name in _BOUNDS}
     return {name: value for name, value in values.items() if name not in _ONE_RUN_ONLY}
 
 
@@ -34,14 +34,15 @@ def check_refreshable(settings: RefreshSettings) -> RefreshSettings:
     return settings
 
 
-def inherited(earlier: Embedding, given: dict[str, Any]) -> RefreshSettings:
+def inherited(earlier: Manifest, given: dict[str, Any]) -> RefreshSettings:
     trained_with = {
         name: value
-        for name, value in earlier.info.get("settings", {}).items()
+        for name, value in earlier.get("settings", {}).items()
         if name not in ("partitions", "threads", "rounds")
     }
-    stored = trained_with | {"dim": earlier.dim} | earlier.info.get("refresh", {})
-    own, settings = RefreshSettings(**stored), RefreshSettings(**{"tokenizer": earlier.tokenizer.name} | stored | given)
+    stored = trained_with | {"dim": earlier["dim"]} | earlier.get("refresh", {})
+    own = RefreshSettings(**stored)
+    settings = RefreshSettings(**{"tokenizer": earlier["tokenizer"]["name"]} | stored | given)
     for name in _FIXED:
         if name in stored and getattr(own, name) != getattr(settings, name):
             raise SettingError(f"The store has {flag(name)} {getattr(own, name)}, which a refresh cannot change.")

@@ -92,6 +92,7 @@ def _tar_entries(name: str, stream: Stream) -> Iterator[tuple[tarfile.TarInfo, A
 
 
 def tar_members(name: str, stream: Stream, expansion: Expansion) -> Iterator[Member]:
+    """Each must be read before the next is asked for."""
     is_account = has_read_others = False
     for entry, file in _tar_entries(name, Stream(expansion.unpacked(stream.blocks()))):
         if not _is_wanted(name, entry.name):

@@ -39,7 +39,7 @@ def new_batch(
     return batch.replace_schema_metadata({KNOWN_COLUMNS: json.dumps(list(known_columns))})
 
 
-def _typed(value: str | None) -> str | int | float | None:
+def typed_value(value: str | None) -> str | int | float | None:
     """A number only where that loses nothing of the spelling: 07 stays a string."""
     if value is None:
         return None
@@ -57,7 +57,7 @@ def with_partition_values(batch: pa.RecordBatch, values: Mapping[str, str | None
     columns = dict(zip(batch.schema.names, batch.columns, strict=True))
     for wanted in request.columns:
         if key := find_column(wanted, list(values)):
-            columns[wanted] = pa.repeat(scalar(_typed(values[key])), len(batch))
+            columns[wanted] = pa.repeat(scalar(typed_value(values[key])), len(batch))
     metadata = dict(batch.schema.metadata or {})
     known = json.loads(metadata.pop(KNOWN_COLUMNS, "[]"))
     if any(wanted not in columns for wanted in request.columns):

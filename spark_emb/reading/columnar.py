@@ -12,7 +12,7 @@ from spark_emb.errors import InputError
 from spark_emb.reading.batches import BATCH_BYTES, BATCH_ROWS
 from spark_emb.reading.faults import naming_damage
 from spark_emb.reading.records import Request
-from spark_emb.reading.tables import SAMPLE_ROWS, Column, Selection
+from spark_emb.reading.tables import SAMPLE_ROWS, Column, Path, Selection, sample_of
 
 _DAMAGE = (OSError, pa.ArrowException, UnicodeDecodeError)
 _MOST_ROWS_AT_ONCE = BATCH_ROWS // 4  # a file's sizes understate texts that repeat
@@ -63,9 +63,10 @@ def _read_parquet(
     if parquet.metadata.num_rows == 0:
         return
 
-    def first_rows(columns: Sequence[Column]) -> pa.RecordBatch | None:
+    def first_rows(columns: Sequence[Column]) -> dict[Path, list[Any]]:
         """Of the file, whatever its row groups here, so that all its pieces choose alike."""
-        return next(parquet.iter_batches(SAMPLE_ROWS, columns=_stored_names(columns), use_threads=False), None)
+        batches = parquet.iter_batches(SAMPLE_ROWS, columns=_stored_names(columns), use_threads=False)
+        return sample_of(next(batches, None), columns)
 
     selection = Selection(name, parquet.schema_arrow, request, first_rows)
     stored = _stored_names(selection.needed)
@@ -85,7 +86,10 @@ def _read_orc(name: str, file: IO[bytes], request: Request) -> Iterator[pa.Recor
     def stripe(number: int, columns: Sequence[Column]) -> pa.RecordBatch:
         return orc.read_stripe(number, sorted({column.path[0] for column in columns}))
 
-    selection = Selection(name, orc.schema, request, lambda columns: stripe(0, columns).slice(0, SAMPLE_ROWS))
+    def first_rows(columns: Sequence[Column]) -> dict[Path, list[Any]]:
+        return sample_of(stripe(0, columns).slice(0, SAMPLE_ROWS), columns)
+
+    selection = Selection(name, orc.schema, request, first_rows)
     for number in range(orc.nstripes):
         rows = stripe(number, selection.needed)
         for start in range(0, len(rows), BATCH_ROWS):

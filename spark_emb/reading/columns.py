@@ -1,13 +1,10 @@
 """Find columns by name, and choose the one that holds the text."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-import pyarrow as pa
-
 from spark_emb.errors import InputError
-from spark_emb.reading.records import Request
 
 _PLAIN_NAMES = ("text", "full_text", "tokens")
 _MOST_LISTED = 30
@@ -70,10 +67,3 @@ def choose_text_column(
         f'{source} has no column "text". Its columns are {listed(columns)}. Pass --text-column {longest}, '
         f"or another name or position.{hint}"
     )
-
-
-def from_table(table: pa.Table, name: str, request: Request) -> Iterator[pa.RecordBatch]:
-    """The records of a table in memory."""
-    from spark_emb.reading import tables  # which builds on this module
-
-    return tables.from_table(table, name, request)

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from spark_emb.reading.records import Request
 NO_SEPARATOR = "\x1f"  # for a file of one column
 QUOTED_CELL = r'"[^"]*+(?:""[^"]*+)*+"'
 _SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 10
 _SAMPLE_CHARACTERS = 1 << 17
 _QUOTED_TSV_CELL = re.compile(r'(?<![^\t\r\n])"((?:[^"]++|"")*+)"(?![^\t\r\n])')
 _NUMBER = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
@@ -52,6 +54,12 @@ def _is_blank(row: Row) -> bool:
     return not any(map(str.strip, row))
 
 
+def _below_titles(rows: list[Row]) -> list[Row]:
+    """Without the first few, if they are single cells and an empty line follows them."""
+    single = list(itertools.takewhile(lambda row: len(row) <= 1, rows[:_MOST_TITLE_LINES]))
+    return rows[len(single) :] if single and not single[-1] else rows
+
+
 def _width(rows: list[Row]) -> tuple[int, float]:
     """The commonest number of fields, and the share of rows that have it."""
     width, count = max(Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(1, 0))
@@ -85,7 +93,8 @@ class _Sample:
     def _fit(self, separator: str) -> float:
         if separator not in self.text:
             return 0
-        rows = self.rows(separator, self.is_quoted(separator))
+        all_rows = _below_titles(self.all_rows(separator, self.is_quoted(separator), spaced=True))
+        rows = [row for row in all_rows if not _is_blank(row)]
         width, share = _width(rows)
         if width == 1:
             return 0
@@ -103,7 +112,8 @@ class _Sample:
         best = max(fits, key=fits.__getitem__)
         if fits[best]:
             return best
-        return NO_SEPARATOR if len(first_row) == 1 else expected
+        has_tabs_below_titles = expected == "\t" and _width(self.rows(expected, quoted=False))[0] > 1
+        return expected if len(first_row) > 1 or has_tabs_below_titles else NO_SEPARATOR
 
     def check_rows_end(self, name: str, separator: str) -> None:
         text = self.text

@@ -55,6 +55,15 @@ def _declared(name: str, request: Request) -> str | None:
     return request.format or _BY_SUFFIX.get(suffix_of(without_codec_suffix(name)))
 
 
+def is_named_columnar(name: str, request: Request) -> bool:
+    """Whether a file is plain Parquet or ORC, as far as can be told without opening it."""
+    return (request.format or suffix_of(name)[1:]) in COLUMNAR
+
+
+def is_named_delimited(name: str, request: Request) -> bool:
+    return _declared(name, request) in ("csv", "tsv")
+
+
 def columnar_format(name: str, head: bytes, request: Request) -> str | None:
     """`head` is the file's decompressed first bytes."""
     if archive_kind(name, head):

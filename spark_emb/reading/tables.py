@@ -96,7 +96,7 @@ def values_at(batch: pa.RecordBatch, path: Path) -> pa.Array:
     return _inside(batch.column(batch.schema.names.index(path[0])), path[1:])
 
 
-def _as_text(values: pa.Array) -> pa.Array:
+def as_text(values: pa.Array) -> pa.Array:
     kind = _text_type(values.type)
     if pa.types.is_dictionary(values.type):
         values = values.dictionary_decode()
@@ -115,17 +115,22 @@ def _requested(name: str, columns: dict[str, Column]) -> Column | None:
     return None
 
 
-Sampler = Callable[[Sequence[Column]], pa.RecordBatch | None]
+# The first values of some columns, by their paths.
+Sampler = Callable[[Sequence[Column]], dict[Path, list[Any]]]
 
 
-def _sampled(candidates: dict[str, Column], first_rows: Sampler) -> dict[str, list[Any]]:
-    rows = first_rows(list(candidates.values())) if candidates else None
+def sample_of(rows: pa.RecordBatch | None, columns: Sequence[Column]) -> dict[Path, list[Any]]:
     if rows is None:
         return {}
     try:
-        return {name: values_at(rows, column.path).to_pylist() for name, column in candidates.items()}
+        return {column.path: values_at(rows, column.path).to_pylist() for column in columns}
     except UnicodeDecodeError:
         return {}
+
+
+def _sampled(candidates: dict[str, Column], first_rows: Sampler) -> dict[str, list[Any]]:
+    values = first_rows(list(candidates.values())) if candidates else {}
+    return {name: values[column.path] for name, column in candidates.items() if column.path in values}
 
 
 def _text_column(name: str, columns: dict[str, Column], wanted: str | None, first_rows: Sampler) -> Column:
@@ -161,15 +166,19 @@ class Selection:
         return [self._text, *self._further.values()]
 
     def records(self, rows: pa.RecordBatch) -> Iterator[pa.RecordBatch]:
-        texts = _as_text(values_at(rows, self._text.path))
+        return self.from_values(self._name, [values_at(rows, column.path) for column in self.needed])
+
+    def from_values(self, name: str, values: Sequence[pa.Array]) -> Iterator[pa.RecordBatch]:
+        """`values` are those of the `needed` columns."""
+        texts = as_text(values[0])
         notes = note_where(texts.is_null(), NULL) if texts.null_count else None
-        further = {wanted: values_at(rows, column.path) for wanted, column in self._further.items()}
-        return bounded(new_batch(self._name, texts, notes, further, self._request, list(self._columns)))
+        further = dict(zip(self._further, values[1:], strict=True))
+        return bounded(new_batch(name, texts, notes, further, self._request, list(self._columns)))
 
 
 def from_table(table: pa.Table, name: str, request: Request) -> Iterator[pa.RecordBatch]:
-    def first_rows(_: Sequence[Column]) -> pa.RecordBatch | None:
-        return next(iter(table.slice(0, SAMPLE_ROWS).combine_chunks().to_batches()), None)
+    def first_rows(columns: Sequence[Column]) -> dict[Path, list[Any]]:
+        return sample_of(next(iter(table.slice(0, SAMPLE_ROWS).combine_chunks().to_batches()), None), columns)
 
     selection = Selection(name, table.schema, request, first_rows)
     for rows in table.to_batches(BATCH_ROWS):

@@ -2,7 +2,7 @@
 
 from spark_emb.storage.files import FileSystem, RemoteFiles
 from spark_emb.storage.local import LocalFiles
-from spark_emb.storage.places import Place, Uri, locate, without_passwords, without_secrets
+from spark_emb.storage.places import Place, Uri, has_scheme, locate, without_passwords, without_secrets
 
 __all__ = [
     "CODECS",
@@ -11,6 +11,7 @@ __all__ = [
     "Place",
     "RemoteFiles",
     "Uri",
+    "has_scheme",
     "locate",
     "without_passwords",
     "without_secrets",

@@ -91,6 +91,12 @@ def without_secrets(uri: Uri) -> str:
     return re.sub(r"\?\w+=.*", "", without_passwords(text)) if "://" in text else text
 
 
+def has_scheme(uri: Uri) -> bool:
+    """Whether the address leads off this machine's own file system."""
+    scheme = _SCHEME.match(os.fspath(uri))
+    return scheme is not None and scheme[1] != "file"
+
+
 def locate(uri: "Uri | Place") -> Place:
     if isinstance(uri, Place):
         return uri

@@ -94,5 +94,7 @@ def new_tokenizer(locate: Callable[[Uri], Place], settings: TextSettings) -> Tok
         with locate(settings.stop_words).reading() as local:
             stop_words = tuple(local.read_text("utf-8-sig").split())
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read the stop words in {settings.stop_words} as UTF-8 text: {cause_of(error)}") from None
+        raise InputError(
+            f"Cannot read the stop words in {settings.stop_words} as UTF-8 text: {cause_of(error)}"
+        ) from None
     return Tokenizer(settings.tokenizer).without(stop_words)

@@ -40,6 +40,11 @@ class Tokens:
         dropped = np.flatnonzero(~kept)
         return Tokens(self.words, self.ids[kept], self.offsets - np.searchsorted(dropped, self.offsets))
 
+    def only(self, documents: np.ndarray) -> "Tokens":
+        """The documents that a mask marks."""
+        lengths = np.diff(self.offsets)
+        return Tokens(self.words, self.ids[np.repeat(documents, lengths)], np.append(0, np.cumsum(lengths[documents])))
+
     def without(self, unwanted_words: np.ndarray) -> "Tokens":
         return self.keeping(~unwanted_words[self.ids]) if unwanted_words.any() else self
 

@@ -1,7 +1,8 @@
 """Paragraph vectors. PV-DBOW predicts a document's words from its vector, and PV-DM from that and their context."""
 
+import copy
 import dataclasses
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,17 +13,7 @@ from spark_emb.kernels.sampling import thresholds
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
-from spark_emb.training.tables import (
-    Effort,
-    Learner,
-    Objective,
-    Partner,
-    Stored,
-    StoredRows,
-    View,
-    Weights,
-    whole_views,
-)
+from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, View, Weights, whole_views
 from spark_emb.training.word2vec import Word2Vec
 
 
@@ -41,15 +32,24 @@ _MODES = {
 
 class Doc2Vec(Objective):
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        cbow, self._mode = Word2Vec(vocabulary, dataclasses.replace(settings, model="cbow")), _MODES[settings.doc_mode]
+        self._mode, self._is_dbow = _MODES[settings.doc_mode], settings.doc_mode == "dbow"
         self._dim, self._seed, self.rate = settings.dim, settings.seed, settings.lr or self._mode.rate
+        self._bind(Word2Vec(vocabulary, dataclasses.replace(settings, model="cbow")))
+
+    def _bind(self, cbow: Word2Vec) -> None:
+        self._cbow, self.counts = cbow, cbow.counts
         self.tables, self.recipe = cbow.tables, cbow.recipe._replace(fewest_words=1)
-        if settings.doc_mode == "dbow":  # documents' vectors are sums of output rows, so those cannot start as zeros
+        if self._is_dbow:  # documents' vectors are sums of output rows, so those cannot start as zeros
             output = cbow.tables["output"]
             partner = Partner.sample("output", output.share)
-            self.tables = {"output": dataclasses.replace(output, partner=partner, initial_bound=settings.dim**-0.5)}
+            self.tables = {"output": dataclasses.replace(output, partner=partner, initial_bound=self._dim**-0.5)}
             self.recipe = self.recipe._replace(window=0)
         self.word_table = next(iter(self.tables))
+
+    def narrowed(self, words: np.ndarray, chances: np.ndarray) -> Self:
+        own = copy.copy(self)
+        own._bind(self._cbow.narrowed(words, chances))
+        return own
 
     def learner(self) -> Learner:
         plan, scratch = sgd.workspace(self.recipe, padded(self._dim), 0)
@@ -76,6 +76,8 @@ class Doc2Vec(Objective):
             fit_documents(scratch, plan, keeping_all, ids, offsets[i : i + 2], *tables, vectors[i:], *frozen)
         return vectors[:, : self._dim]
 
-    def stored(self, weights: Weights) -> Stored:
-        vectors = weights.pop(self.word_table)[:, : self._dim]
-        return vectors, {name: StoredRows(rows[:, : self._dim]) for name, rows in weights.items()}
+    def exports(self) -> dict[str, Export]:
+        return {
+            "vectors" if name == self.word_table else name: Export(name, table.rows, self._dim)
+            for name, table in self.tables.items()
+        }

@@ -8,6 +8,28 @@ import numpy as np
 from spark_emb.kernels.packing import gather_documents
 
 
+def take_lists(items: np.ndarray, starts: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """List i is `items[starts[i] : starts[i + 1]]`. Returns the items and starts of the chosen lists."""
+    new_starts = np.concatenate([[0], np.cumsum(starts[chosen + 1] - starts[chosen])])
+    taken = np.empty(new_starts[-1], items.dtype)
+    gather_documents(items, starts, chosen.astype(np.int64, copy=False), taken)
+    return taken, new_starts
+
+
+def distinct(numbers: np.ndarray, limit: int) -> np.ndarray:
+    """As `np.unique`, without sorting, for numbers from 0 up to `limit`."""
+    present = np.zeros(limit, np.bool_)
+    present[numbers] = True
+    return np.flatnonzero(present).astype(np.int32)
+
+
+def positions_of(rows: np.ndarray, limit: int) -> np.ndarray:
+    """A table that gives each of the rows its position among them."""
+    positions = np.zeros(limit, np.int32)
+    positions[rows] = np.arange(len(rows))
+    return positions
+
+
 @dataclass(frozen=True)
 class Documents:
     """Document i is `ids[offsets[i] : offsets[i + 1]]`. Its place, from 0 to 1, is where it falls in an epoch.
@@ -31,10 +53,7 @@ class Documents:
         return Documents(np.concatenate(ids), np.cumsum(np.concatenate(lengths)), np.concatenate(places))
 
     def take(self, chosen: np.ndarray) -> "Documents":
-        offsets = np.concatenate([[0], np.cumsum(self.offsets[chosen + 1] - self.offsets[chosen])])
-        ids = np.empty(offsets[-1], self.ids.dtype)
-        gather_documents(self.ids, self.offsets, chosen, ids)
-        return Documents(ids, offsets, self.places[chosen])
+        return Documents(*take_lists(self.ids, self.offsets, chosen), self.places[chosen])
 
     def in_order(self) -> "Documents":
         return self.take(np.argsort(self.places))

@@ -1,6 +1,9 @@
 """GloVe, which trains on counted pairs of words in place of text."""
 
+import copy
 import math
+from collections.abc import Iterable
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +13,7 @@ from spark_emb.kernels.layout import aligned_zeros, padded
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
-from spark_emb.training.tables import Effort, Learner, Objective, Partner, Stored, StoredRows, Table, View, Weights
+from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, Route, Table, View
 
 _DEFAULT_RATE = 0.15
 
@@ -28,12 +31,32 @@ def _shares(counts: np.ndarray, settings: Settings) -> np.ndarray:
 class Glove(Objective):
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self._dim, self._x_max, self.rate = settings.dim, settings.x_max, settings.lr or _DEFAULT_RATE
-        dim, share = settings.dim, _shares(vocabulary.counts, settings)
+        share = _shares(vocabulary.counts, settings)
+        # An upper bound: a word is in a pair with each neighbour that it has not met before.
+        self.counts = np.minimum(2.0 * settings.window * vocabulary.counts, len(vocabulary))
+        self._bind(share)
+
+    def _bind(self, share: np.ndarray) -> None:
+        dim = self._dim
         # A bias is multiplied with 1, and the squared gradients with nothing.
         self.tables = {
-            name: Table(share, dim + 2, Partner.sample(other, share, {dim: 1, dim + 1: 0}), 0.5 / dim, zeroed=2)
+            name: Table(share, dim + 2, Partner.sample(other, share, {dim: 1, dim + 1: 0}), 0.5 / dim, exact=2)
             for name, other in (("input", "output"), ("output", "input"))
         }
+
+    def narrowed(self, words: np.ndarray, chances: np.ndarray) -> Self:
+        own, share = copy.copy(self), self.tables["input"].share[words] / chances
+        own._bind(share / share.sum())
+        return own
+
+    def words_in(self, documents: Documents) -> Iterable[np.ndarray]:
+        return [documents.ids["word"], documents.ids["context"]]
+
+    def renumbered(self, documents: Documents, numbers: np.ndarray) -> Documents:
+        pairs = documents.ids.copy()
+        for side in ("word", "context"):
+            pairs[side] = numbers[pairs[side]]
+        return Documents(pairs, documents.offsets, documents.places)
 
     def rounds_needed(self, partitions: int, tokens: int, epochs: int) -> int:
         """A squared loss never flattens, so the copies of a rare row overshoot together unless rounds are short."""
@@ -51,6 +74,7 @@ class Glove(Objective):
 
         return learn
 
-    def stored(self, weights: Weights) -> Stored:
-        inputs, outputs = (weights.pop(name)[:, : self._dim] for name in ("input", "output"))
-        return inputs + outputs, {"output": StoredRows(outputs)}
+    def exports(self) -> dict[str, Export]:
+        words = np.arange(len(self.counts))
+        both = [Route.of(name, words, words) for name in self.tables]
+        return {"vectors": Export(both, len(words), self._dim), "output": Export("output", len(words), self._dim)}

@@ -5,12 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_emb.jit import jit
+from spark_emb.training.documents import distinct, positions_of, take_lists
 
 
 class Tree(NamedTuple):
     starts: np.ndarray  # word w's way from the root is paths[starts[w] : starts[w + 1]]
     paths: np.ndarray  # 2 * node + the branch taken
     node_counts: np.ndarray
+
+    def nodes_above(self, words: np.ndarray) -> np.ndarray:
+        return distinct(take_lists(self.paths, self.starts, words)[0] >> 1, len(self.node_counts))
+
+    def narrowed(self, words: np.ndarray, word_share: np.ndarray) -> "Tree":
+        """The paths of some words, through the nodes above them numbered from 0."""
+        paths, starts = take_lists(self.paths, self.starts, words)
+        nodes = positions_of(self.nodes_above(words), len(self.node_counts))[paths >> 1]
+        return Tree(starts, 2 * nodes + (paths & 1), np.bincount(nodes, np.repeat(word_share, np.diff(starts))))
 
 
 @jit

@@ -1,5 +1,9 @@
 """The n-gram language model: the vectors of the last few words, one hidden layer, and a softmax."""
 
+import copy
+import dataclasses
+from typing import Self
+
 import numpy as np
 
 from spark_emb.kernels.language import Network, batch_memory, train_language
@@ -9,7 +13,8 @@ from spark_emb.kernels.softmax import BATCH, whole_panels
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
-from spark_emb.training.tables import Effort, Learner, Objective, Stored, StoredRows, Table, View, Weights, whole_views
+from spark_emb.training.tables import Effort, Export, Learner, Objective, Table, View, Weights, whole_views
+from spark_emb.training.word2vec import NOISE_EXPONENT
 
 _DEFAULT_RATE = 0.04
 _INPUT_GAIN, _HIDDEN_GAIN = 15.0, 0.05  # a word's row is seldom trained, and the hidden layer always
@@ -18,8 +23,11 @@ _MOST_JUDGED = 10**9  # held-out tokens times words: a few seconds
 
 
 class LanguageModel(Objective):
+    judges_on_every_word = True
+
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        share, noise = vocabulary.counts / vocabulary.counts.sum(), vocabulary.counts**0.75
+        self.counts = vocabulary.counts
+        share, noise = self.counts / self.counts.sum(), self.counts**NOISE_EXPONENT
         self.rate, self._words, self._hidden = settings.lr or _DEFAULT_RATE, len(share), settings.hidden
         priors, gains = np.log(share).astype(np.float32), (_INPUT_GAIN, _HIDDEN_GAIN)
         self._full = self.network = Network(settings.window, settings.dim, 0, alias_table(noise), priors, *gains)
@@ -39,6 +47,19 @@ class LanguageModel(Objective):
             ),
             "output": Table(output_share, settings.hidden, None, dense=settings.loss == "softmax"),
         }
+
+    def rows_of(self, words: np.ndarray) -> dict[str, np.ndarray]:
+        return {"input": words, "hidden": np.arange(self.tables["hidden"].rows, dtype=np.int32), "output": words}
+
+    def narrowed(self, words: np.ndarray, chances: np.ndarray) -> Self:
+        """The priors stay those of the whole, since being among the words is only a first stage of the sampling."""
+        own, share = copy.copy(self), self.counts[words] / chances
+        noise = alias_table(self.counts[words] ** NOISE_EXPONENT / chances)
+        own.network = self.network._replace(noise=noise, priors=self.network.priors[words])
+        own.tables = self.tables | {
+            name: dataclasses.replace(self.tables[name], share=share / share.sum()) for name in ("input", "output")
+        }
+        return own
 
     def learner(self, network: Network | None = None) -> Learner:
         chosen = network or self.network
@@ -62,7 +83,9 @@ class LanguageModel(Objective):
             "unigram_perplexity": float(np.exp(unigram)),
         }
 
-    def stored(self, weights: Weights) -> Stored:
-        rows = {"hidden": self._inputs, "output": self._words}
-        tables = {name: StoredRows(weights.pop(name)[:count, : self._hidden]) for name, count in rows.items()}
-        return weights.pop("input")[:, : self.network.dim], tables
+    def exports(self) -> dict[str, Export]:
+        return {
+            "vectors": Export("input", self._words, self.network.dim),
+            "hidden": Export("hidden", self._inputs, self._hidden),
+            "output": Export("output", self._words, self._hidden),
+        }

@@ -2,16 +2,21 @@
 
 Buckets and words that occur in just the same words would always get the same updates. Such twins share
 one row, which halves the table.
+
+With 3-grams, `<cat>` and `<cats>` both hold `<ca` and `cat`, so those two are twins and share row 0. The word
+`cat` and its `at>` share row 1, and `cats` with `ats` and `ts>` row 2. So `cat` is the mean of the parts
+[1, 0 | 0, 1] and `cats` of [2, 0 | 0, 2, 2], where the bar marks `twin_starts`.
 """
 
+import dataclasses
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from spark_emb.kernels.pooling import weighted_sums
 from spark_emb.text.ngrams import ngram_buckets
-from spark_emb.training.tables import Partner
+from spark_emb.training.documents import distinct, positions_of, take_lists
+from spark_emb.training.tables import Partner, Route
 
 
 @dataclass(frozen=True)
@@ -42,10 +47,23 @@ class Subwords:
         twin_starts = starts[1:] - np.bincount(owners[is_twin], minlength=count)
         return Subwords(starts, parts, twin_starts, share[by_use], rows[:count], buckets, rows[count:])
 
-    def word_vectors(self, rows: np.ndarray) -> np.ndarray:
-        sums, sizes = weighted_sums(rows, self.parts, self.starts)
-        sums /= sizes[:, None]
-        return sums
+    def rows_of(self, words: np.ndarray) -> np.ndarray:
+        return distinct(take_lists(self.parts, self.starts, words)[0], len(self.share))
+
+    def narrowed(self, words: np.ndarray, word_share: np.ndarray) -> "Subwords":
+        """Enough to train some words, on their own rows numbered from 0."""
+        parts, starts = take_lists(self.parts, self.starts, words)
+        parts = positions_of(self.rows_of(words), len(self.share))[parts]
+        twin_starts, sizes = starts[:-1] + (self.twin_starts[words] - self.starts[words]), np.diff(starts)
+        is_first = np.arange(len(parts)) < np.repeat(twin_starts, sizes)
+        share = np.bincount(parts[is_first], np.repeat(word_share, sizes)[is_first])
+        return dataclasses.replace(self, starts=starts, parts=parts, twin_starts=twin_starts, share=share)
+
+    def means(self, words: np.ndarray) -> Route:
+        """From the input table to the vectors of some words."""
+        parts, starts = take_lists(self.parts, self.starts, words)
+        sizes = np.diff(starts)
+        return Route.of("input", parts, np.repeat(np.arange(len(words)), sizes), np.repeat(1 / sizes, sizes))
 
     def spelt_out(self, words: Partner) -> Partner:
         """The same sample of words, as means of their rows."""

@@ -1,14 +1,13 @@
 """What rounds, averaging and checkpoints know of a model: named tables of rows, and a way to train them."""
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from spark_emb.kernels.layout import Rows, aligned_zeros, padded
-from spark_emb.kernels.sampling import fill_uniform
 from spark_emb.training.documents import Documents
 from spark_emb.training.schedule import usual_rounds
 
@@ -42,7 +41,7 @@ class Table:
     dim: int
     partner: Partner | None  # without one, the curvature counts as 1 in every direction
     initial_bound: float = 0.0
-    zeroed: int = 0  # last columns that start at 0 all the same
+    exact: int = 0  # last columns that start at 0 all the same, and are never rounded on their way
     dense: bool = False  # every step writes every row, so threads cannot share any
 
     @property
@@ -50,8 +49,12 @@ class Table:
         return len(self.share)
 
     @property
+    def row_bytes(self) -> int:
+        return 4 * padded(self.dim)
+
+    @property
     def bytes(self) -> int:
-        return 4 * self.rows * padded(self.dim)
+        return self.rows * self.row_bytes
 
     def zeros(self) -> np.ndarray:
         return aligned_zeros(self.rows, padded(self.dim))
@@ -89,13 +92,29 @@ class View(NamedTuple):
 Learner = Callable[[dict[str, View], Documents, float, float, int], Effort]
 
 
-class StoredRows(NamedTuple):
-    rows: np.ndarray
+class Route(NamedTuple):
+    """Adds rows of one table to rows of another: `targets[i]` gets `weights[i]` times `sources[i]`."""
+
+    table: str
+    sources: np.ndarray  # ascending
+    targets: np.ndarray
+    weights: np.ndarray
+
+    @staticmethod
+    def of(table: str, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | float = 1) -> "Route":
+        order = np.argsort(sources, kind="stable")
+        each_weight = np.broadcast_to(np.asarray(weights, np.float32), order.shape)
+        return Route(table, sources[order].astype(np.int32), targets[order].astype(np.int32), each_weight[order])
+
+
+class Export(NamedTuple):
+    """A table of the stored model: the first rows of a trained table, or what some routes add up to."""
+
+    source: str | list[Route]
+    rows: int
+    dim: int
     key: str = "id"
     keys: np.ndarray | None = None  # if not the rows' numbers
-
-
-Stored = tuple[np.ndarray, dict[str, StoredRows]]
 
 
 class Objective(abc.ABC):
@@ -103,14 +122,33 @@ class Objective(abc.ABC):
 
     tables: dict[str, Table]
     rate: float
+    counts: np.ndarray  # how often an epoch meets each word
     softmax_tokens = 0.0  # that need a full softmax in each epoch
+    judges_on_every_word = False
 
     @abc.abstractmethod
     def learner(self) -> Learner: ...
 
     @abc.abstractmethod
-    def stored(self, weights: Weights) -> Stored:
-        """The words' vectors, and the other tables that a model keeps. Uses up `weights`."""
+    def exports(self) -> dict[str, Export]:
+        """The words' `vectors`, and the other tables that a model keeps."""
+
+    @abc.abstractmethod
+    def narrowed(self, words: np.ndarray, chances: np.ndarray) -> Self:
+        """The same model over only these words, numbered from 0. Its tables hold the rows of `rows_of(words)`.
+
+        A word that had little chance of being among them weighs the more, so that draws add up as on the whole.
+        """
+
+    def rows_of(self, words: np.ndarray) -> dict[str, np.ndarray]:
+        """The rows that training on some words can touch. All are ascending."""
+        return dict.fromkeys(self.tables, words)
+
+    def words_in(self, documents: Documents) -> Iterable[np.ndarray]:
+        return [documents.ids]
+
+    def renumbered(self, documents: Documents, numbers: np.ndarray) -> Documents:
+        return Documents(numbers.take(documents.ids), documents.offsets, documents.places)
 
     def rounds_needed(self, partitions: int, tokens: int, epochs: int) -> int:
         """In each epoch."""
@@ -123,14 +161,6 @@ class Objective(abc.ABC):
 def derive_seed(*path: int) -> int:
     """A seed that depends on where the work lies in the run, never on which attempt this is."""
     return int(np.random.SeedSequence(path).generate_state(1, np.uint64)[0]) >> 2
-
-
-def initial_weights(objective: Objective, seed: int) -> Weights:
-    weights = {name: table.zeros() for name, table in objective.tables.items()}
-    for index, (name, table) in enumerate(objective.tables.items()):
-        if table.initial_bound:
-            fill_uniform(weights[name], table.dim - table.zeroed, table.initial_bound, derive_seed(seed, index))
-    return weights
 
 
 def whole_views(weights: Weights) -> dict[str, View]:

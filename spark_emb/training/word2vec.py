@@ -1,5 +1,8 @@
 """Skip-gram and CBOW, with any loss, with or without n-grams."""
 
+import copy
+from typing import Self
+
 import numpy as np
 
 from spark_emb.kernels import layout, sgd
@@ -8,9 +11,9 @@ from spark_emb.kernels.softmax import whole_panels
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
-from spark_emb.training.huffman import huffman_tree
+from spark_emb.training.huffman import Tree, huffman_tree
 from spark_emb.training.subwords import Subwords
-from spark_emb.training.tables import Effort, Learner, Objective, Partner, Stored, StoredRows, Table, View, Weights
+from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, Route, Table, View
 
 DEFAULT_RATES = {
     ("skipgram", "ns"): 0.05,
@@ -22,6 +25,7 @@ DEFAULT_RATES = {
 }
 _CBOW_STIFFNESS = 0.5  # a mean of words varies less than the words do, so averaging needs less damping
 _CBOW_TREE_GAIN = 0.2  # the nodes get the whole gradient, where a context word gets only its share
+NOISE_EXPONENT = 0.75
 _LOSSES = {"ns": layout.NEGATIVE_SAMPLING, "hs": layout.TREE, "softmax": layout.SOFTMAX}
 _NO_STARTS, _NO_ROWS = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
@@ -37,7 +41,7 @@ class Word2Vec(Objective):
     """Trains the tables "input" and "output"."""
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        counts = np.maximum(vocabulary.counts, 1).astype(np.float64)
+        self.counts = counts = np.maximum(vocabulary.counts, 1).astype(np.float64)
         keep = keep_probabilities(counts, settings.sample)
         word_share = counts * keep / (counts @ keep)
         self.softmax_tokens = float(counts @ keep) * (settings.loss == "softmax")
@@ -61,32 +65,55 @@ class Word2Vec(Objective):
             parts=_NO_ROWS,
             twin_starts=_NO_STARTS,
         )
-        output_share = self._choose_targets(counts, word_share)
-        input_share, inputs = word_share, Partner.sample("input", word_share)
-        self.subwords = None
+        self._tree: Tree | None = huffman_tree(word_share) if settings.loss == "hs" else None
+        self.subwords: Subwords | None = None
         if settings.ngrams != (0, 0):
             self.subwords = Subwords.of(vocabulary.words, word_share, settings.ngrams, settings.buckets)
+        self._bind(word_share, counts**NOISE_EXPONENT)
+
+    def _bind(self, word_share: np.ndarray, noise: np.ndarray) -> None:
+        """Complete the recipe, and lay out the tables."""
+        self._word_share, dim = word_share, self.recipe.dim
+        output_share = self._choose_targets(noise)
+        input_share, inputs = word_share, Partner.sample("input", word_share)
+        if self.subwords:
             self.recipe = self.recipe._replace(
                 part_starts=self.subwords.starts, parts=self.subwords.parts, twin_starts=self.subwords.twin_starts
             )
             input_share, inputs = self.subwords.share, self.subwords.spelt_out(inputs)
+        is_dense = self.recipe.loss == layout.SOFTMAX
         self.tables = {
-            "input": Table(input_share, settings.dim, Partner.sample("output", output_share), 1 / settings.dim),
-            "output": Table(gain * output_share, settings.dim, inputs, dense=settings.loss == "softmax"),
+            "input": Table(input_share, dim, Partner.sample("output", output_share), 1 / dim),
+            "output": Table(self.recipe.target_gain * output_share, dim, inputs, dense=is_dense),
         }
 
-    def _choose_targets(self, counts: np.ndarray, word_share: np.ndarray) -> np.ndarray:
+    def _choose_targets(self, noise: np.ndarray) -> np.ndarray:
         """Complete the recipe's loss side. Returns each output row's share of the work."""
-        if self.recipe.loss == layout.TREE:
-            tree = huffman_tree(word_share)
-            self.recipe = self.recipe._replace(path_starts=tree.starts, paths=tree.paths)
-            return tree.node_counts / tree.node_counts.sum()
+        if self._tree:
+            self.recipe = self.recipe._replace(path_starts=self._tree.starts, paths=self._tree.paths)
+            return self._tree.node_counts / self._tree.node_counts.sum()
         if self.recipe.loss == layout.SOFTMAX:
-            return np.pad(word_share, (0, whole_panels(len(word_share)) - len(word_share)))
-        noise = counts**0.75
+            return np.pad(self._word_share, (0, whole_panels(self.recipe.words) - self.recipe.words))
         self.recipe = self.recipe._replace(noise=alias_table(noise))
         # The positive target holds about as much of the curvature as all the negatives.
-        return (word_share + noise / noise.sum()) / 2
+        return (self._word_share + noise / noise.sum()) / 2
+
+    def rows_of(self, words: np.ndarray) -> dict[str, np.ndarray]:
+        return {
+            "input": self.subwords.rows_of(words) if self.subwords else words,
+            "output": self._tree.nodes_above(words) if self._tree else words,
+        }
+
+    def narrowed(self, words: np.ndarray, chances: np.ndarray) -> Self:
+        own, keep = copy.copy(self), self.recipe.keep
+        word_share = self._word_share[words] / chances
+        word_share /= word_share.sum()
+        subsampled = words[: np.searchsorted(words, len(keep)) + 1]
+        own.recipe = self.recipe._replace(words=len(words), keep=keep[np.minimum(subsampled, len(keep) - 1)])
+        own._tree = self._tree.narrowed(words, word_share) if self._tree else None
+        own.subwords = self.subwords.narrowed(words, word_share) if self.subwords else None
+        own._bind(word_share, self.counts[words] ** NOISE_EXPONENT / chances)
+        return own
 
     def rounds_needed(self, partitions: int, tokens: int, epochs: int) -> int:
         drifts = self.recipe.cbow and (self.subwords or self.recipe.loss == layout.TREE)
@@ -107,11 +134,16 @@ class Word2Vec(Objective):
 
         return learn
 
-    def stored(self, weights: Weights) -> Stored:
-        dim, subwords = self.tables["input"].dim, self.subwords
-        inputs, tables = weights.pop("input"), {"output": StoredRows(weights.pop("output")[: self.recipe.words, :dim])}
+    def exports(self) -> dict[str, Export]:
+        words, dim, subwords = self.recipe.words, self.recipe.dim, self.subwords
+        output = Export("output", min(words, self.tables["output"].rows), dim)
         if subwords is None:
-            return inputs[:, :dim], tables
-        tables["input"] = StoredRows(inputs[subwords.word_rows, :dim])
-        tables["ngrams"] = StoredRows(inputs[subwords.bucket_rows, :dim], "bucket", subwords.buckets)
-        return subwords.word_vectors(inputs)[:, :dim], tables
+            return {"vectors": Export("input", words, dim), "output": output}
+        buckets = len(subwords.buckets)
+        to_buckets = Route.of("input", subwords.bucket_rows, np.arange(buckets))
+        return {
+            "vectors": Export([subwords.means(np.arange(words))], words, dim),
+            "output": output,
+            "input": Export([Route.of("input", subwords.word_rows, np.arange(words))], words, dim),
+            "ngrams": Export([to_buckets], buckets, dim, "bucket", subwords.buckets),
+        }

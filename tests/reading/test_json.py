@@ -152,6 +152,7 @@ def test_a_file_of_one_cut_record_is_only_counted():
         ('{"text": {"0": "a", "1": "secret"}}', None, 'orient="records"'),
         ('{"columns": ["text"], "data": [["secret"]]}', None, 'orient="records"'),
         ('["a secret", "b"]', None, "does not hold a JSON object for each record"),
+        ('// secret\n[\n {\n  "text": "a"\n }\n]', None, "starts with a comment or a Markdown fence"),
         ("secret\n" * 9, None, "does not hold a JSON object for each record"),
         ([{"title": "a b", "note": "a long secret"}] * 99, None, r"are title, note\. Pass --text-column note"),
         (

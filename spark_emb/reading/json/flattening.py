@@ -34,6 +34,9 @@ def _flatten(text: np.ndarray, state: np.ndarray, openers: np.ndarray, lines: np
     while at < len(text):
         byte = text[np.uintp(at)]
         at += 1
+        if in_string and byte > QUOTE and byte != BACKSLASH:  # most bytes
+            lines[np.uintp(size)], size, is_escaped = byte, size + 1, False
+            continue
         ends_line = byte == LINE_FEED or byte == RETURN
         if in_string:
             in_string = not ends_line and (is_escaped or byte != QUOTE)

@@ -54,7 +54,8 @@ def blocks_of_lines(name: str, read_into: ReadInto, expected_bytes: int) -> Iter
         elif not end and room > faults.LONGEST_LINE:
             raise faults.line_too_long(name)
         else:
-            larger = bytearray(min(max(4 * room, BLOCK_BYTES), max(faults.LONGEST_LINE + 2, BLOCK_BYTES)) + _SPARE)
+            longest = min(max(4 * room, BLOCK_BYTES), faults.LONGEST_LINE)
+            larger = bytearray(longest + len(b"\r\n") + _SPARE)
             larger[:size] = memoryview(data)[:size]
             data = larger
     if size and data[size - 1] != LINE_FEED:

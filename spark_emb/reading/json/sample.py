@@ -21,6 +21,7 @@ _DEEPEST_PATH = 9
 _MOST_FIELDS = 300  # an object with more is a map
 _FIELD_NAME = re.compile(r"[$@]?\w[\w -]{0,40}(\.\w+)*")
 _NEXT_OBJECT = re.compile(r"[ \t,]*\{")
+_PREAMBLES = b"```", b"//", b"/*", b"#"
 _DECODER = json.JSONDecoder()
 
 
@@ -73,7 +74,7 @@ class Sample:
     """Parses no more of the lines than it is asked about."""
 
     def __init__(self, name: str, lines: bytes) -> None:
-        self._name = name
+        self._name, self._has_preamble = name, lines.lstrip().startswith(_PREAMBLES)
         self._cut_lines = self._crowded_lines = self._foreign_lines = 0
         self._unread = self._parse(lines)
         self.first = list(itertools.islice(self._unread, _FEW_RECORDS))
@@ -108,6 +109,8 @@ class Sample:
             raise InputError(
                 f"{self._name} has several JSON objects on one line. Put each on its own, as `jq -c .` does."
             )
+        if self._has_preamble and not self.first:
+            raise InputError(f"{self._name} starts with a comment or a Markdown fence, which is not JSON. Remove it.")
         if len(self.first) == 1:
             record = self.first[0]
             by_row_number = any(isinstance(value, dict) and "0" in value for value in (record, *record.values()))

@@ -1,0 +1,90 @@
+"""Run the rounds from the last checkpoint, and go on only from weights that are sound."""
+
+import contextlib
+from dataclasses import dataclass
+
+from spark_emb.engines.interface import Dataset, Shared
+from spark_emb.errors import ModelError, TrainingError
+from spark_emb.pipeline.checkpoints import Checkpoints, State
+from spark_emb.pipeline.rounds import Rounds
+from spark_emb.pipeline.sharded import Sample, Shards
+from spark_emb.progress import Progress
+from spark_emb.training.schedule import Round
+from spark_emb.training.shards import Block
+from spark_emb.training.tables import Effort, Weights
+
+_MORE_CAUTIOUS_TRIES = 3
+# In the probe's loss, as a share of its first. A trained model's rises with the full rate's noise alone.
+_TOLERATED_RISE, _TOLERATED_WARM_RISE = 0.08, 0.4
+
+
+@dataclass
+class Loop:
+    rounds: Rounds
+    first_blocks: Dataset[Block]
+    is_warm: bool  # whether those were trained before
+    held_out: Shared[Sample] | None
+    checkpoints: Checkpoints | None
+    progress: Progress
+
+    def _resumed(self) -> tuple[State, Shards]:
+        if self.checkpoints and (saved := self.checkpoints.restore(self.rounds.sharding)):
+            with contextlib.suppress(ModelError):
+                state, blocks = saved
+                shards = self.rounds.begin(blocks)
+                blocks.release()
+                self.progress.say(f"Resuming after epoch {len(state.epochs)}")
+                return state, shards
+        shards = self.rounds.begin(self.first_blocks)
+        return State(first_loss=shards.verdict.loss, best_loss=shards.verdict.loss), shards
+
+    def _guarded(self, shards: Shards, step: Round, state: State) -> Shards:
+        tolerated_rise = (_TOLERATED_WARM_RISE if self.is_warm else _TOLERATED_RISE) * state.first_loss
+        while True:
+            result = self.rounds.run(shards, step, state.caution)
+            if result.verdict.loss <= state.best_loss + tolerated_rise:
+                state.best_loss = min(state.best_loss, result.verdict.loss)
+                shards.blocks.release()
+                return result
+            result.blocks.release()
+            rate = step.first_rate / 2**state.caution
+            if state.caution == _MORE_CAUTIOUS_TRIES:
+                raise TrainingError(
+                    f"Training diverged in epoch {step.epoch + 1} at the learning rate {step.first_rate:g}, "
+                    f"and still at {rate:g}. No model was written. Pass a lower --lr, or leave it out."
+                )
+            state.caution += 1
+            self.progress.say(f"A round diverged. Redoing it with the learning rate {rate / 2:g}.")
+
+    def _held_out_scores(self, shards: Shards) -> dict[str, float]:
+        if self.held_out is None:
+            return {}
+        seed = self.rounds.sharding.seed
+
+        def judge(sample: Sample, weights: Weights) -> dict[str, float]:
+            return sample.objective.judge(weights, sample.documents, seed)
+
+        return self.rounds.sharding.inspect(shards.blocks, self.held_out, judge)
+
+    def run(self) -> tuple[State, Dataset[Block]]:
+        """From the last checkpoint, or else from the start."""
+        steps, plan, epoch = self.rounds.steps, self.rounds.plan, Effort()
+        state, shards = self._resumed()
+        for step in steps[state.step :]:
+            self.progress.begin_round(step.progress(step.start), step.progress(step.stop))
+            shards = self._guarded(shards, step, state)
+            effort, is_warm_up = shards.verdict.effort, step == plan.steps[0]
+            state.step, epoch = state.step + 1, epoch.plus(effort)
+            state.task_seconds += effort.seconds / (1 if is_warm_up else plan.partitions)
+            figures = f"epoch {step.epoch + 1}/{step.epochs}, loss {epoch.mean_loss:.3f}"
+            if step.stop == 1:
+                scores = self._held_out_scores(shards)
+                state.epochs.append(
+                    {"loss": epoch.mean_loss, "examples": epoch.examples, "tokens": epoch.tokens, **scores}
+                )
+                figures += "".join(f", {name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
+                epoch = Effort()
+                if self.checkpoints and state.step < len(steps):
+                    self.checkpoints.save(state, plan.layout, shards.blocks, self.rounds.sharding)
+            self.progress.end_round(effort.tokens, figures, logged=not is_warm_up)
+        return state, shards.blocks

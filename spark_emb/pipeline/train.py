@@ -1,0 +1,233 @@
+"""The training job."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tqdm import tqdm
+
+from spark_emb import settings as groups
+from spark_emb.embedding.folder import MODEL
+from spark_emb.embedding.model import Embedding
+from spark_emb.embedding.outline import Outline
+from spark_emb.engines.choosing import run_job
+from spark_emb.engines.interface import Dataset, Engine, Records, T
+from spark_emb.errors import InputError, LostPartitionError
+from spark_emb.pipeline.checkpoints import Checkpoints, State
+from spark_emb.pipeline.chunks import Text, tokenize, with_phrases
+from spark_emb.pipeline.collocations import find_phrases
+from spark_emb.pipeline.cooccurrence import count_cooccurrences
+from spark_emb.pipeline.corpus import Corpus
+from spark_emb.pipeline.counting import Totals, count_vocabulary
+from spark_emb.pipeline.encoding import Encoded, encode
+from spark_emb.pipeline.loop import Loop
+from spark_emb.pipeline.plan import Plan, make_plan
+from spark_emb.pipeline.results import Trained
+from spark_emb.pipeline.rounds import Rounds
+from spark_emb.pipeline.sharded import Sample, Sharding
+from spark_emb.pipeline.sources import as_source, read
+from spark_emb.pipeline.tally import described
+from spark_emb.progress import Progress
+from spark_emb.settings import Settings
+from spark_emb.storage import Place, Uri
+from spark_emb.text.index import WordIndex
+from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
+from spark_emb.text.vocabulary import Vocabulary
+from spark_emb.training.objectives import OBJECTIVES
+from spark_emb.training.shards import Block
+from spark_emb.training.tables import Objective
+from spark_emb.version import VERSION
+
+_SOFTMAX_FLOPS_PER_CORE = 1.5e11
+_WORTH_A_WARNING = 1800  # seconds
+_MOST_RECOVERIES = 20
+_NOTHING_TRAINED = (
+    "Nothing was trained: no document kept two words of the vocabulary. "
+    "Give longer documents, lower --min-count, or pass --sample 0."
+)
+# Gives the blocks to start from, in place of random ones.
+Start = Callable[[Objective, Sharding], Dataset[Block]]
+
+
+@dataclass(frozen=True)
+class Counted:
+    text: Text
+    vocabulary: Vocabulary
+    totals: Totals
+    tokens: int  # of the vocabulary's words in the text
+
+
+class Training:
+    """The stages of a run."""
+
+    def __init__(self, engine: Engine, settings: Settings, progress: Progress) -> None:
+        self.engine, self.settings, self.progress = engine, settings, progress
+        self._checkpoints: Checkpoints | None = None
+
+    def tokenize(self, records: Records, tokenizer: Tokenizer | None = None) -> Text:
+        """By the settings, unless a tokenizer is given."""
+        engine, settings, for_arrays = self.engine, self.settings, None
+        if tokenizer is None:  # token arrays are verbatim, so queries must be too
+            tokenizer = new_tokenizer(engine.locate, settings)
+            for_arrays = new_tokenizer(engine.locate, dataclasses.replace(settings, tokenizer="whitespace"))
+        with self.progress.stage("count", f"Reading {engine.description}"), self.progress.reading(engine.share_read):
+            text = tokenize(engine, records, tokenizer, for_arrays)
+        text.tally.check(settings.max_bad_share, settings.encoding)
+        self.settings = dataclasses.replace(settings, tokenizer=text.tokenizer.name)
+        return text
+
+    def join_phrases(self, text: Text) -> Text:
+        for number in range(self.settings.phrase_passes if self.settings.phrases else 0):
+            with self.progress.stage("count", f"Finding phrases, pass {number + 1}"):
+                text = with_phrases(self.engine, text, find_phrases(self.engine, text, self.settings))
+        return text
+
+    def count(self, text: Text) -> Counted:
+        with self.progress.stage("count", "Counting"):
+            vocabulary, totals = count_vocabulary(self.engine, text, self.settings)
+        return Counted(text, vocabulary, totals, int(vocabulary.counts.sum()))
+
+    def _find_checkpoints(self, counted: Counted, output: Place) -> None:
+        chosen = self.settings.in_groups(groups.TEXT, groups.MODEL, groups.CLUSTER) | {"threads": None}
+        identity = json.dumps([chosen, counted.totals.fingerprint, counted.tokens, VERSION], sort_keys=True)
+        self._checkpoints = Checkpoints(self.engine, output, hashlib.sha256(identity.encode()).hexdigest()[:16])
+        if self._checkpoints.holds_another_run:
+            self.progress.say("An unfinished run had other input or settings, so this one starts afresh.")
+
+    def _encode(self, counted: Counted) -> Encoded:
+        index = self.engine.broadcast(WordIndex(counted.vocabulary.words))
+        if self.settings.model == "glove":
+            encoded = count_cooccurrences(counted.text.chunks, index, counted.tokens, self.settings)
+        else:
+            encoded = encode(counted.text.chunks, index, counted.tokens, self.settings.holdout)
+        if not encoded.tokens:
+            raise InputError(_NOTHING_TRAINED)
+        return encoded
+
+    def _plan(self, objective: Objective, tokens: int) -> Plan:
+        settings, cluster = self.settings, self.engine.cluster
+        plan = make_plan(cluster, objective, tokens, settings, self._checkpoints.layout if self._checkpoints else None)
+        for name, granted in (("partitions", plan.partitions), ("threads", plan.threads)):
+            if granted < (getattr(settings, name) or 0):
+                self.progress.say(f"Using {granted} {name}: the corpus and cores cannot keep more busy.")
+        flops = 1.5 * objective.tables["output"].bytes * objective.softmax_tokens * settings.epochs
+        seconds = flops / (_SOFTMAX_FLOPS_PER_CORE * min(plan.partitions * plan.threads, cluster.all_cores))
+        if seconds > _WORTH_A_WARNING:
+            self.progress.say(
+                f"Full softmax over {objective.tables['output'].rows:,} words will take about "
+                f"{tqdm.format_interval(seconds)} (h:m:s). Pass --loss ns, or a smaller --max-vocab."
+            )
+        return plan
+
+    def _loop(self, counted: Counted, objective: Objective, start: Start | None) -> Loop:
+        engine, shared_objective = self.engine, self.engine.broadcast(objective)
+        encoded = self._encode(counted)
+        plan = self._plan(objective, encoded.tokens)
+        corpus = Corpus(encoded, shared_objective, plan, self.settings)
+        counted.text.release()
+        probe = engine.broadcast(Sample.of(corpus.samples.probe, objective, corpus.tokens))
+        sharding, held_out = Sharding(shared_objective, plan.shard_map, probe, self.settings.seed), None
+        if corpus.samples.held_out.tokens:
+            every_word = objective.judges_on_every_word
+            held_out = engine.broadcast(Sample.of(corpus.samples.held_out, objective, corpus.tokens, every_word))
+        blocks = start(objective, sharding) if start else sharding.initial_blocks(engine)
+        rounds = Rounds(engine, sharding, corpus, plan, objective)
+        return Loop(rounds, blocks, start is not None, held_out, self._checkpoints, self.progress)
+
+    def _outline(self, counted: Counted, plan: Plan, rate: float, state: State) -> Outline:
+        used = self.settings.in_groups(groups.TEXT, groups.MODEL, groups.CLUSTER)
+        del used["stop_words"]  # the tokenizer holds the words themselves
+        training = {
+            "rounds": len(plan.steps) - 1,
+            "shards": plan.shard_map.shards,
+            "redone": state.caution,
+            "task_seconds": round(state.task_seconds, 3),
+            "epochs": state.epochs,
+        }
+        info = {
+            "written_by": VERSION,
+            "settings": used | {"lr": rate, "partitions": plan.partitions, "threads": plan.threads},
+            "tokens": counted.totals.tokens,
+            "records": counted.text.tally.summary(),
+            "training": training,
+            "timings": self.progress.timings,
+        }
+        return Outline(counted.vocabulary, counted.text.tokenizer, self.settings.dim, {}, info)
+
+    def _train(self, counted: Counted, objective: Objective, loop: Loop) -> Trained:
+        plan = loop.rounds.plan
+        announcement = f"Training: partitions {plan.partitions}, threads {plan.threads}, rounds {len(plan.steps) - 1}"
+        with self.progress.stage("train", announcement), self.progress.bar():
+            state, blocks = loop.run()
+        if not loop.is_warm and not any(epoch["examples"] for epoch in state.epochs):
+            raise InputError(_NOTHING_TRAINED)
+        outline = self._outline(counted, plan, objective.rate, state)
+        return Trained(self.engine, loop.rounds.sharding, objective, blocks, outline, plan.threads)
+
+    def fit(
+        self, counted: Counted, output: Place | None, deliver: Callable[[Trained], T], start: Start | None = None
+    ) -> T:
+        """Checkpoints go beside `output`. If an executor is lost with its shards, `deliver` may be called again."""
+        with self.progress.stage("encode", f"Encoding {counted.tokens:,} tokens of {len(counted.vocabulary):,} words"):
+            if output:
+                self._find_checkpoints(counted, output)
+            objective = OBJECTIVES[self.settings.model](counted.vocabulary, self.settings)
+            loop = self._loop(counted, objective, start)
+        recoveries = 0
+        while True:
+            try:
+                result = deliver(self._train(counted, objective, loop))
+                break
+            except LostPartitionError:
+                recoveries += 1
+                if recoveries > _MOST_RECOVERIES:
+                    raise
+                self.progress.say("An executor was lost with its part of the model. Going back to the last checkpoint.")
+        if self._checkpoints:
+            self._checkpoints.clear()
+        return result
+
+
+def _run(
+    source: Any, output: Uri | None, settings: Settings, take: Callable[[Trained], T], began: float, engine: Engine
+) -> T:
+    progress = Progress(settings.quiet)
+    target = None if output is None else engine.locate(output)
+    if target:
+        MODEL.check(target, settings.overwrite)
+
+    def deliver(trained: Trained) -> T:
+        taken = take(trained)
+        if target:
+            with progress.stage("write", f"Writing {target}"):
+                trained.write(target, settings.overwrite)
+        return taken
+
+    training = Training(engine, settings, progress)
+    progress.timings["start"] = round(time.monotonic() - began, 3)
+    records = read(engine, source, settings, outputs=[target] if target else [])
+    text = training.tokenize(records)
+    text = training.join_phrases(text)
+    counted = training.count(text)
+    result = training.fit(counted, target, deliver)
+
+    progress.say(described(text.tally.summary()))
+    seconds = time.monotonic() - began
+    progress.say(f"Trained {len(counted.vocabulary):,} vectors of dimension {settings.dim} in {seconds:.1f} s.")
+    return result
+
+
+def train(source: Any, output: Uri | None, settings: Settings) -> Embedding:
+    job = functools.partial(_run, as_source(source), output, settings, Trained.embedding, time.monotonic())
+    return run_job(job, settings)
+
+
+def train_to_folder(source: Any, output: Uri, settings: Settings) -> Outline:
+    """The weights never come to this process's memory, unless it is the one that trains."""
+    job = functools.partial(_run, as_source(source), output, settings, lambda done: done.outline, time.monotonic())
+    return run_job(job, settings)
