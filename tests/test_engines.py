@@ -29,6 +29,9 @@ def test_the_verbs_keep_their_order(engine, tmp_path):
         )
         assert list(chained.stream()) == [[3, 100_000, 5, 3], [100_000, 3, 3, 100_000, 100_000, 5, 5], [5]]
         assert engine.union([large, small]).collect() == [100_000, 3, 5]
+        numbers = sizes.map(lambda partition, _: [partition])
+        both = engine.union([numbers, numbers]).map(lambda partition, own: [(partition, *own)])
+        assert both.collect() == [(0, 0), (1, 1), (2, 2), (3, 0), (4, 1), (5, 2)]
         folder = engine.locate(tmp_path / "saved")
         assert engine.save(small.flat(lambda size: [File(f"a/{size}", b"x" * size), size]), folder, b"x") == [3, 5]
         assert engine.load(folder, [["a/5"], ["a/3"]]).each(lambda file: len(file.content)).collect() == [5, 3]

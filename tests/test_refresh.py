@@ -190,6 +190,8 @@ def test_a_run_that_stops_while_writing_leaves_a_whole_version_and_can_be_repeat
 
 
 def test_a_table_is_consumed_by_ranges(lake, spark):
+    spark.sql("DROP TABLE IF EXISTS days")
+
     def append(day, texts):
         frame = spark.createDataFrame([(text,) for text in texts], "text string")
         frame.selectExpr("text", f"timestamp'2024-01-0{day} 10:00:00.000001' AS loaded").write.saveAsTable(

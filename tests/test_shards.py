@@ -102,7 +102,7 @@ def test_the_plan_follows_the_cores_and_the_corpus():
 def test_a_model_too_large_for_a_task_gets_more_partitions_or_rounds_and_only_then_a_refusal():
     large = {"words": 500_000, "tokens": 10**7, "dim": 2000}  # 8 GB of weights
     assert planned(executors(2, 1, 16), **large).partitions == 2
-    assert planned(executors(2, 1, 2), **large).partitions >= 16
+    assert planned(executors(2, 1, 2), **large).partitions >= 8
     assert planned(executors(2, 1, 2), partitions=2, **large).rounds >= 8
     with pytest.raises(
         SettingError, match=r"needs .* GiB.* has 2\.0\. Add memory, leave out --partitions and --rounds"

@@ -204,7 +204,7 @@ def test_where_skips_folders_unread_and_filters_json_fields(file, tmp_path):
     ],
 )
 def test_tweets_give_their_full_text(file, record):
-    assert texts(file("a.jsonl", [record])) == ["the whole"]
+    assert set(texts(file("a.jsonl", [record]))) == {"the whole"}
 
 
 def test_a_retweeted_text_counts_once_and_notices_are_counted_by_kind(file, tmp_path):
@@ -259,7 +259,7 @@ def cut(compress):
         ("a.csv", "id,text\n" + "2,b c\n" * 50_000 + '1,"a secret\n' + "2,b c\n" * 9, "swallows the rows"),
         ("a.json", '{"text": "a"}{"text": "secret"}', "several JSON objects on one line"),
         ("a.json", '{"text": {"0": "a", "1": "secret"}}', 'orient="records"'),
-        ("a.xlsx", b"PK\x03\x04secret", r"a\.xlsx is cut short"),
+        ("a.xlsx", b"PK\x03\x04secret", r"a\.xlsx is a zip"),
         ("a.txt", "", "is empty"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",

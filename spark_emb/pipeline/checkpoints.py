@@ -73,7 +73,7 @@ class Checkpoints:
         return self._saved is None and bool(self._all.names())
 
     def restore(self, sharding: Sharding) -> tuple[State, Dataset[Block]] | None:
-        """None if files are gone. If one is cut, using the blocks raises ModelError."""
+        """None if files are gone. If one is cut, this or using the blocks raises ModelError."""
         if not self._saved:
             return None
         folder, shards = self._folder / self._saved["name"], sharding.shard_map.shards

@@ -28,8 +28,8 @@ class Loop:
     progress: Progress
 
     def _resumed(self) -> tuple[State, Shards]:
-        if self.checkpoints and (saved := self.checkpoints.restore(self.rounds.sharding)):
-            with contextlib.suppress(ModelError):
+        with contextlib.suppress(ModelError):
+            if self.checkpoints and (saved := self.checkpoints.restore(self.rounds.sharding)):
                 state, blocks = saved
                 shards = self.rounds.begin(blocks)
                 blocks.release()

@@ -32,6 +32,11 @@ _STREAMED_BYTES = 64 << 20
 Encode = Callable[[int, Iterable[Any]], Iterator[Frame]]
 
 
+def _quietly(release: Callable[[], object]) -> None:
+    with contextlib.suppress(Exception):  # Spark may be gone, and the first error is the one to show
+        release()
+
+
 class Holdings:
     """What a job's datasets share, and what they must give back."""
 
@@ -62,8 +67,7 @@ class Holdings:
         stack = self._resources.enter_context(contextlib.ExitStack())
         if encoder and encoder.folder:
             stack.callback(shutil.rmtree, encoder.folder, ignore_errors=True)
-        stack.enter_context(contextlib.suppress(Exception))  # Spark may be gone, and the first error is the one to show
-        stack.callback(release)
+        stack.callback(_quietly, release)
         return stack.close
 
 
@@ -72,16 +76,18 @@ class Segment:
     """Consecutive partitions of a dataset: where their values come from, and the tasks that wait to run on them."""
 
     source: Any  # an RDD of frames; or a DataFrame, whose values are its Arrow batches
-    tasks: tuple[Task[Any, Any], ...] = ()
+    # Each with the number of segments that came before this one when it was added, since a union renumbers.
+    tasks: tuple[tuple[Task[Any, Any], int], ...] = ()
 
-    def run(self, encode: Encode, first_partition: int) -> Callable[[int, Iterable[Any]], Iterator[Frame]]:
-        tasks = self.tasks
+    def run(self, encode: Encode, sizes_before: list[int]) -> Callable[[int, Iterable[Any]], Iterator[Frame]]:
+        tasks = [(task, sum(sizes_before[len(sizes_before) - before :])) for task, before in self.tasks]
+        first_partition = sum(sizes_before)
 
         def run_tasks(own_partition: int, values: Iterable[Any]) -> Iterator[Frame]:
             source = iter(values)
             values = source
-            for task in tasks:
-                values = task(first_partition + own_partition, iter(values))
+            for task, shift in tasks:
+                values = task(shift + own_partition, iter(values))
             yield from encode(first_partition + own_partition, values)
             for _ in source:  # Spark reuses a worker only if it has read all its input
                 pass
@@ -131,8 +137,8 @@ class SparkDataset(Dataset[T]):
         rdd = RDD(frames, self._holdings.context, NoOpSerializer())
         return SparkDataset(self._holdings, [Segment(rdd)], release=release)
 
-    def _run_segment(self, segment: Segment, encode: Encode, first_partition: int, stays: bool) -> Any:
-        run = segment.run(encode, first_partition)
+    def _run_segment(self, segment: Segment, encode: Encode, sizes_before: list[int], stays: bool) -> Any:
+        run = segment.run(encode, sizes_before)
         if isinstance(segment.source, DataFrame):
             return _through_arrow(segment.source, run, self._holdings.jvm)
         rdd: Any = segment.source.mapPartitionsWithIndex(lambda number, frames: run(number, decode(frames)), stays)
@@ -148,10 +154,10 @@ class SparkDataset(Dataset[T]):
     @explained()
     def _run(self, encode: Encode, stays: bool = True) -> Any:
         """A JavaRDD of frames. Unless its values `stay` in their partitions, Spark must forget how those were made."""
-        parts, first_partition = [], 0
+        parts: list[Any] = []
         for segment in self.segments:
-            parts.append(self._run_segment(segment, encode, first_partition, stays and len(self.segments) == 1))
-            first_partition += parts[-1].getNumPartitions()
+            sizes_before = [part.getNumPartitions() for part in parts]
+            parts.append(self._run_segment(segment, encode, sizes_before, stays and len(self.segments) == 1))
         return self._union(parts)
 
     def _frames(self, encoder: Encoder) -> Any:
@@ -169,7 +175,7 @@ class SparkDataset(Dataset[T]):
         return sum(segment.source.getNumPartitions() for segment in self.segments)
 
     def map(self, task: Task[T, U], cores: int = 1) -> "SparkDataset[U]":
-        segments = [dataclasses.replace(segment, tasks=(*segment.tasks, task)) for segment in self.segments]
+        segments = [Segment(each.source, (*each.tasks, (task, before))) for before, each in enumerate(self.segments)]
         return SparkDataset(self._holdings, segments, max(cores, self._cores))
 
     def exchange(self: "SparkDataset[tuple[int, U]]", partitions: int) -> Dataset[U]:

@@ -1,15 +1,27 @@
 """Find the text in a DataFrame, by the same rules as in a Parquet file; and add a column from it, lazily."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-from pyspark.errors import PySparkException
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
-from pyspark.sql.types import DataType, StructField, StructType
+from pyspark.sql.types import (
+    ArrayType,
+    BinaryType,
+    BooleanType,
+    CharType,
+    DataType,
+    DateType,
+    MapType,
+    NullType,
+    NumericType,
+    StringType,
+    StructField,
+    StructType,
+    VarcharType,
+)
 
 from spark_emb.embedding.parts import Mapper
 from spark_emb.engines.parcels import pack
@@ -28,12 +40,19 @@ def column_at(path: Sequence[str]) -> Column:
     return sql.col(".".join(f"`{part.replace('`', '``')}`" for part in path))
 
 
-def _arrow_schema(frame: DataFrame) -> pa.Schema:
-    fields = []
-    for field in frame.schema.fields:
-        with contextlib.suppress(PySparkException, TypeError):  # a type that Arrow lacks holds no text
-            fields.append((field.name, to_arrow_type(field.dataType)))
-    return pa.schema(fields)
+def _outline_of(kind: DataType) -> pa.DataType:
+    """Enough of a type to find columns by. pyspark's own conversion refuses a whole struct for one odd field."""
+    if isinstance(kind, StructType):
+        return pa.struct([(field.name, _outline_of(field.dataType)) for field in kind.fields])
+    if isinstance(kind, ArrayType):
+        return pa.list_(_outline_of(kind.elementType))
+    if isinstance(kind, MapType):
+        return pa.map_(_outline_of(kind.keyType), _outline_of(kind.valueType))
+    if isinstance(kind, StringType | CharType | VarcharType):
+        return pa.string()
+    if isinstance(kind, NumericType | BinaryType | BooleanType | DateType | NullType):
+        return to_arrow_type(kind)
+    return pa.timestamp("us") if kind.typeName().startswith("timestamp") else pa.struct([])
 
 
 def select(frame: DataFrame, name: str, request: Request) -> tables.Selection:
@@ -43,7 +62,7 @@ def select(frame: DataFrame, name: str, request: Request) -> tables.Selection:
         rows = frame.select(*(column_at(column.path) for column in columns)).limit(tables.SAMPLE_ROWS).collect()
         return {column.path: [row[i] for row in rows] for i, column in enumerate(columns)}
 
-    return tables.Selection(name, _arrow_schema(frame), request, first_rows)
+    return tables.Selection(name, pa.schema(_outline_of(frame.schema)), request, first_rows)
 
 
 def add_column(

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_emb.engines.interface import Records
@@ -119,5 +119,6 @@ class SparkSql:
         rows = self._spark.read.parquet(spark_uri(vectors)).withColumn("version", sql.lit(version))
         if self._spark.catalog.tableExists(table):
             rows.write.insertInto(table, overwrite=True)
+            SparkSession.active().catalog.refreshTable(table)  # the caller's session remembers the old files
         else:
             rows.write.format(table_format).saveAsTable(table)
