@@ -67,6 +67,22 @@ def show(name, feature, peer, theirs, runs):
     )
 
 
+def tokenized(name, corpus):
+    """gensim gets the text already split, as the last model split it."""
+    return lines(
+        f"{name}-tokens.txt", lambda: map(" ".join, spark_emb.load(MODEL).tokenizer(corpus.read_text().split("\n")))
+    )
+
+
+def gensim_training(tokens):
+    model = f"Word2Vec(corpus_file='{tokens}', sg=1, sample=1e-4, workers={usable_cores()})"
+    return f"from gensim.models import *; {model}.wv.save('{WORK}/peer.kv')"
+
+
+def gensim_means(tokens):
+    return f"[m.get_mean_vector(line.split() or [''], pre_normalize=False) for line in open('{tokens}')]"
+
+
 def features(name, corpus):
     trained = [
         harness.train(corpus),
@@ -74,10 +90,8 @@ def features(name, corpus):
         python(f"import spark_emb; spark_emb.train('{corpus}', '{OUTPUT}/python', overwrite=True)"),
         in_spark_ml(corpus, "ml.Word2Vec(inputCol='value', sample=1e-4).fit(f)"),
     ]
-    tokenizer = spark_emb.load(MODEL).tokenizer
-    tokens = lines(f"{name}-tokens.txt", lambda: map(" ".join, tokenizer(corpus.read_text().split("\n"))))
-    gensim = f"Word2Vec(corpus_file='{tokens}', sg=1, sample=1e-4, workers={usable_cores()})"
-    show(name, "Train", "gensim", python(f"from gensim.models import *; {gensim}.wv.save('{WORK}/peer.kv')"), trained)
+    tokens = tokenized(name, corpus)
+    show(name, "Train", "gensim", python(gensim_training(tokens)), trained)
 
     texts = f"open('{corpus}', newline='\\n')"
     embedded = [
@@ -90,8 +104,7 @@ def features(name, corpus):
             f".write.mode('overwrite').parquet('{OUTPUT}/ml')",
         ),
     ]
-    means = f"[m.get_mean_vector(line.split() or [''], pre_normalize=False) for line in open('{tokens}')]"
-    show(name, "Mean vectors", "gensim", python(GENSIM_MODEL + means), embedded)
+    show(name, "Mean vectors", "gensim", python(GENSIM_MODEL + gensim_means(tokens)), embedded)
 
     word = spark_emb.load(MODEL).words[20]
     found = python(f"import spark_emb; spark_emb.load('{MODEL}').neighbors({word!r})")

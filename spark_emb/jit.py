@@ -4,6 +4,8 @@ numba's own `cache=True` fails when the package is a zip or the home folder is r
 and it misses an edit to a callee in another file.
 """
 
+import contextlib
+import fcntl
 import functools
 import hashlib
 import importlib.resources
@@ -41,6 +43,11 @@ def _digest(package: str) -> str:
     return hashlib.sha256(code + repr(numba.config.BOUNDSCHECK).encode()).hexdigest()[:16]
 
 
+def cache_folder_of(package: str) -> Path | None:
+    folder = _cache_folder()
+    return folder / _digest(package) if folder else None
+
+
 class _Locator(caching._CacheLocator):
     """Files a function under the digest of every source in its folder."""
 
@@ -65,6 +72,12 @@ class _Locator(caching._CacheLocator):
 class _Cache(caching.FunctionCache):
     class _impl_class(caching.CompileResultCacheImpl):  # noqa: N801
         _locator_classes = (_Locator,)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Two processes that saved different signatures at once could take the same file name."""
+        with contextlib.suppress(OSError), open(f"{_cache_folder()}/lock", "w") as lock:  # a full disk only costs time
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            super().save_overload(signature, compiled)
 
 
 def _compiler(cached: bool, **options: Any) -> Callable[[Callable[..., Any]], Any]:

@@ -64,6 +64,15 @@ def test_a_refresh_over_many_blocks_gives_the_same_version(in_process, corpus, t
     assert refreshed(tmp_path / "many").vectors == pytest.approx(plain.vectors, abs=0.02)
 
 
+def test_epochs_that_run_at_one_go_give_the_same_model(in_process, corpus, model, monkeypatch, capsys):
+    monkeypatch.setattr("spark_emb.pipeline.rounds._QUICKLY_PUT_AWAY", 0)
+    monkeypatch.setattr("spark_emb.pipeline.rounds._BYTES_WORTH_A_TOKEN", 0.4)
+    embedding, expected = spark_emb.train(corpus, **SMALL | {"quiet": False}), spark_emb.load(model)
+    assert "epoch 1/3" not in capsys.readouterr().err
+    assert embedding.vectors.tobytes() == expected.vectors.tobytes()
+    assert embedding.info["training"]["epochs"] == expected.info["training"]["epochs"]
+
+
 def test_a_model_larger_than_memory_is_mapped_from_disk(model, monkeypatch):
     expected = spark_emb.load(model).neighbors("red")
     monkeypatch.setattr("spark_emb.embedding.matrices.usable_memory", lambda: 1000)

@@ -17,7 +17,7 @@ from spark_emb.reading.pieces import plan, read_pieces
 from spark_emb.reading.records import Request
 from spark_emb.storage import LocalFiles, Place, Uri, has_scheme, locate
 
-_KEPT_IN_MEMORY = 384 << 20
+_KEPT_IN_MEMORY = 320 << 20
 
 
 @dataclass(frozen=True)

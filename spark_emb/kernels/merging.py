@@ -72,3 +72,12 @@ def apply_changes(rows: np.ndarray, changes: np.ndarray) -> None:
         for column in range(rows.shape[1]):
             rows[row, column] += changes[row, column]
             changes[row, column] = 0
+
+
+@kernel
+def all_within(values: np.ndarray, bound: np.float32) -> bool:
+    """False for NaN too."""
+    inside = 0
+    for i in range(len(values)):
+        inside += abs(values[i]) < bound
+    return inside == len(values)

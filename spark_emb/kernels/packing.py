@@ -37,6 +37,12 @@ def translate(ids: np.ndarray, offsets: np.ndarray, known: np.ndarray, packed: n
 
 
 @kernel
+def renumber(ids: np.ndarray, numbers: np.ndarray, renumbered: np.ndarray) -> None:
+    for position in range(len(ids)):
+        renumbered[position] = numbers[np.uintp(ids[position])]
+
+
+@kernel
 def hash_documents(ids: np.ndarray, offsets: np.ndarray, word_hashes: np.ndarray, hashes: np.ndarray) -> None:
     for document in range(len(hashes)):
         state = np.uint64(0)

@@ -38,10 +38,11 @@ class Loop:
         shards = self.rounds.begin(self.first_blocks)
         return State(first_loss=shards.verdict.loss, best_loss=shards.verdict.loss), shards
 
-    def _guarded(self, shards: Shards, step: Round, state: State) -> Shards:
+    def _guarded(self, shards: Shards, steps: list[Round], state: State) -> Shards:
+        step = steps[0]
         tolerated_rise = (_TOLERATED_WARM_RISE if self.is_warm else _TOLERATED_RISE) * state.first_loss
         while True:
-            result = self.rounds.run(shards, step, state.caution)
+            result = self.rounds.run(shards, steps, state.caution)
             if result.verdict.loss <= state.best_loss + tolerated_rise:
                 state.best_loss = min(state.best_loss, result.verdict.loss)
                 shards.blocks.release()
@@ -68,23 +69,25 @@ class Loop:
 
     def run(self) -> tuple[State, Dataset[Block]]:
         """From the last checkpoint, or else from the start."""
-        steps, plan, epoch = self.rounds.steps, self.rounds.plan, Effort()
+        stretches, plan, epoch = self.rounds.stretches, self.rounds.plan, Effort()
         state, shards = self._resumed()
-        for step in steps[state.step :]:
-            self.progress.begin_round(step.progress(step.start), step.progress(step.stop))
-            shards = self._guarded(shards, step, state)
-            effort, is_warm_up = shards.verdict.effort, step == plan.steps[0]
-            state.step, epoch = state.step + 1, epoch.plus(effort)
-            state.task_seconds += effort.seconds / (1 if is_warm_up else plan.partitions)
-            figures = f"epoch {step.epoch + 1}/{step.epochs}, loss {epoch.mean_loss:.3f}"
-            if step.stop == 1:
-                scores = self._held_out_scores(shards)
-                state.epochs.append(
-                    {"loss": epoch.mean_loss, "examples": epoch.examples, "tokens": epoch.tokens, **scores}
-                )
-                figures += "".join(f", {name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
-                epoch = Effort()
-                if self.checkpoints and state.step < len(steps):
-                    self.checkpoints.save(state, plan.layout, shards.blocks, self.rounds.sharding)
-            self.progress.end_round(effort.tokens, figures, logged=not is_warm_up)
+        for steps in stretches[state.step :]:
+            self.progress.begin_round(steps[0].progress(steps[0].start), steps[-1].progress(steps[-1].stop))
+            shards = self._guarded(shards, steps, state)
+            state.step += 1
+            is_warm_up = steps[0] == plan.steps[0]
+            for step, effort in zip(steps, shards.verdict.efforts, strict=True):
+                epoch = epoch.plus(effort)
+                state.task_seconds += effort.seconds / (1 if is_warm_up else plan.partitions)
+                figures = f"epoch {step.epoch + 1}/{step.epochs}, loss {epoch.mean_loss:.3f}"
+                if step.stop == 1:
+                    scores = self._held_out_scores(shards)
+                    sums = {"loss": epoch.mean_loss, "examples": epoch.examples, "tokens": epoch.tokens}
+                    state.epochs.append(sums | scores)
+                    figures += "".join(f", {name.replace('_', ' ')} {value:.4g}" for name, value in scores.items())
+                    epoch = Effort()
+            if self.checkpoints and steps[-1].stop == 1 and state.step < len(stretches):
+                self.checkpoints.save(state, plan.layout, shards.blocks, self.rounds.sharding)
+            tokens = sum(effort.tokens for effort in shards.verdict.efforts)
+            self.progress.end_round(tokens, figures, logged=not is_warm_up)
         return state, shards.blocks

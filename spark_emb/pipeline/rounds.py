@@ -8,6 +8,7 @@ A single partition that can hold the whole model is its own shard, and then noth
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -25,6 +26,9 @@ from spark_emb.training.schedule import Round
 from spark_emb.training.shards import Block, Change, Loan, Want
 from spark_emb.training.tables import Effort, Objective, Weights, derive_seed
 from spark_emb.training.threads import train_partition
+
+_QUICKLY_PUT_AWAY = 32 << 20
+_BYTES_WORTH_A_TOKEN = 32  # putting these away and back takes a fifth of the time that training a token does
 
 
 def _before_cells(values: Iterable[Any]) -> tuple[Iterator[Any], Iterator[Cell]]:
@@ -51,26 +55,36 @@ class _Tasks:
     """Each method is a task of one round."""
 
     sharding: Sharding
-    step: Round
+    steps: list[Round]  # one, unless the partition holds the whole model
     threads: int
     corpus_tokens: int
 
     def _fit(
-        self, objective: Objective, weights: Weights, documents: Iterable[Documents], stream: int, threads: int
+        self,
+        step: Round,
+        objective: Objective,
+        weights: Weights,
+        documents: Iterable[Documents],
+        stream: int,
+        threads: int,
     ) -> Effort:
-        step = self.step
         seed = derive_seed(self.sharding.seed, step.epoch, int(step.start * 2**40), stream)
         return train_partition(objective, weights, documents, step.rate_at, seed, threads, self.corpus_tokens)
 
     def train_whole(self, warm_up: float, _: int, values: Iterable[Block | Cell]) -> Iterator[Block | Effort]:
         objective = self.sharding.objective.open()
         weights = {name: table.zeros() for name, table in objective.tables.items()}
-        blocks, cells = _before_cells(values)
+        blocks, streamed_cells = _before_cells(values)
         for block in blocks:
             weights[block.table][block.first : block.stop] = self.sharding.rows(block)
-        for is_warm_up, some in itertools.groupby(cells, lambda cell: cell.start < warm_up):
-            threads = 1 if is_warm_up else self.threads
-            yield self._fit(objective, weights, (cell.documents for cell in some), int(is_warm_up), threads)
+        cells = list(streamed_cells) if len(self.steps) > 1 else streamed_cells
+        for step in self.steps:
+            effort = Effort()
+            for comes_first, some in itertools.groupby(cells, lambda cell: cell.start < warm_up):
+                is_warm_up = comes_first and step.epoch == 0
+                documents, threads = (cell.documents for cell in some), 1 if is_warm_up else self.threads
+                effort = effort.plus(self._fit(step, objective, weights, documents, int(comes_first), threads))
+            yield effort
         for block in self.sharding.shard_map.blocks(0):
             yield block._replace(rows=weights[block.table][block.first : block.stop])
 
@@ -96,10 +110,10 @@ class _Tasks:
         narrowing = Narrowing(self.sharding.objective.open(), presence)
         if sum(len(loan.values.scales) for loan in loans) != sum(map(len, narrowing.rows.values())):
             raise LostPartitionError("An executor was lost, and the input gave other records when it was read again.")
-        tables = narrowing.objective.tables
+        step, tables = self.steps[0], narrowing.objective.tables
         weights = messages.borrowed(tables, loans)
-        own = (narrowing.renumbered(cell.documents) for cell in cells if self.step.start <= cell.start < self.step.stop)
-        effort = self._fit(narrowing.objective, weights, own, partition, self.threads)
+        own = (narrowing.renumbered(cell.documents) for cell in cells if step.start <= cell.start < step.stop)
+        effort = self._fit(step, narrowing.objective, weights, own, partition, self.threads)
         yield from ((shard, effort) for shard in range(self.sharding.shard_map.shards))
         yield from messages.changes_of(weights, tables, narrowing.rows, loans)
 
@@ -125,19 +139,28 @@ class _Tasks:
 
 class Rounds:
     def __init__(self, engine: Engine, sharding: Sharding, corpus: Corpus, plan: Plan, objective: Objective) -> None:
-        self.sharding, self.plan, self.steps = sharding, plan, plan.steps
+        self.sharding, self.plan = sharding, plan
         self._engine, self._corpus, self._objective = engine, corpus, objective
         self._wants: dict[tuple[float, float], Dataset[Want]] = {}
-        if plan.is_whole:  # the first round's task does the warm-up too
-            self.steps = [dataclasses.replace(plan.steps[1], start=0.0), *plan.steps[2:]]
+
+    @functools.cached_property
+    def stretches(self) -> list[list[Round]]:
+        """The rounds that run at one go. A large model on a short corpus is not put away after every epoch."""
+        if not self.plan.is_whole:
+            return [[step] for step in self.plan.steps]
+        steps = [dataclasses.replace(self.plan.steps[1], start=0.0), *self.plan.steps[2:]]  # with the warm-up
+        size, together = sum(table.bytes for table in self._objective.tables.values()), 1
+        if self.plan.rounds == 1 and size > _QUICKLY_PUT_AWAY and not self._corpus.samples.held_out.tokens:
+            together = math.ceil(size / (_BYTES_WORTH_A_TOKEN * self._corpus.tokens))
+        return [steps[first : first + together] for first in range(0, len(steps), together)]
 
     def begin(self, blocks: Dataset[Block]) -> Shards:
         self._wants.clear()
         return self.sharding.settle(blocks, with_spectra=not self.plan.is_whole)
 
     def _train_whole(self, shards: Shards, tasks: _Tasks) -> Shards:
-        warm_up = self.plan.steps[0].stop if tasks.step.epoch == 0 else 0.0
-        inputs = shards.blocks.chain(self._corpus.cells(tasks.step))
+        warm_up = self.plan.steps[0].stop
+        inputs = shards.blocks.chain(self._corpus.cells(tasks.steps[0]))
         trained = inputs.map(functools.partial(tasks.train_whole, warm_up), cores=tasks.threads)
         return self.sharding.settle(trained, with_spectra=False)
 
@@ -146,11 +169,12 @@ class Rounds:
         presence = presence_in([documents], self._objective, self._corpus.tokens)
         return self._engine.spread([presence]), self._engine.spread([Cell(0.0, documents)])
 
-    def run(self, shards: Shards, step: Round, caution: int) -> Shards:
+    def run(self, shards: Shards, steps: list[Round], caution: int) -> Shards:
         """Each degree of `caution` halves the learning rate, and leaves the damping as strong as it was."""
-        step = dataclasses.replace(step, first_rate=step.first_rate / 2**caution)
+        steps = [dataclasses.replace(step, first_rate=step.first_rate / 2**caution) for step in steps]
+        step = steps[0]
         threads = 1 if step.is_warm_up and not self.plan.is_whole else self.plan.threads
-        tasks = _Tasks(self.sharding, step, threads, self._corpus.tokens)
+        tasks = _Tasks(self.sharding, steps, threads, self._corpus.tokens)
         if self.plan.is_whole:
             return self._train_whole(shards, tasks)
 

@@ -11,7 +11,7 @@ from spark_emb.engines.interface import Dataset, Engine, Shared, T
 from spark_emb.training.averaging import Spectrum, spectra
 from spark_emb.training.documents import Documents
 from spark_emb.training.narrowing import Narrowing, presence_in
-from spark_emb.training.shards import Block, Loan, ShardMap, Want, borrowed, is_sound, lend, rows_of
+from spark_emb.training.shards import Block, Loan, ShardMap, Want, borrowed, is_sound, is_wanted, lend, rows_of
 from spark_emb.training.tables import Effort, Objective, Weights, whole_views
 
 _BLOCKS, _REPORTS = range(2)
@@ -37,9 +37,9 @@ class Sample:
 
 
 class Verdict(NamedTuple):
-    """On the weights that a round left."""
+    """On the weights that some rounds left."""
 
-    effort: Effort
+    efforts: list[Effort]  # of the rounds
     loss: float  # of the probe; not a number if any weight has diverged
     spectra: dict[str, Spectrum]
 
@@ -85,28 +85,28 @@ class Sharding:
                 yield _REPORTS, value
                 continue
             yield _BLOCKS, value
+            if value.rows is None and not any(is_wanted(value, want) for want in probe.wants):
+                continue
             rows = self.rows(value)
-            if is_sound(rows):
+            if value.rows is None or is_sound(rows):
                 yield _REPORTS, list(self._loans(value, rows, probe))
             else:
-                yield _REPORTS, Effort(loss=np.nan)
+                yield _REPORTS, None
 
-    def _judge(self, with_spectra: bool, reports: Iterable[Effort | list[Loan]]) -> Verdict:
-        probe, effort, loans = self.probe.open(), Effort(), []
-        for report in reports:
-            if isinstance(report, Effort):
-                effort = effort.plus(report)
-            else:
-                loans += report
-        if not np.isfinite(effort).all():
-            return Verdict(effort, np.nan, {})
+    def _judge(self, with_spectra: bool, reports: Iterable[Effort | list[Loan] | None]) -> Verdict:
+        """None stands for a block that has diverged."""
+        probe, reports = self.probe.open(), list(reports)
+        efforts = [report for report in reports if isinstance(report, Effort)]
+        if None in reports or not np.isfinite(efforts).all():
+            return Verdict(efforts, np.nan, {})
+        loans = [loan for report in reports if isinstance(report, list) for loan in report]
         tables = probe.objective.tables
         weights = borrowed(tables, loans)
         loss = probe.objective.learner()(whole_views(weights), probe.documents, 0.0, 0.0, self.seed).mean_loss
-        return Verdict(effort, loss, spectra(tables, weights) if with_spectra else {})
+        return Verdict(efforts, loss, spectra(tables, weights) if with_spectra else {})
 
     def settle(self, values: Dataset[Any], with_spectra: bool) -> Shards:
-        """Keep each shard's Blocks, and judge them on the probe. Efforts among the values are added up."""
+        """Keep each shard's Blocks, and judge them on the probe. The values may also hold Efforts."""
         blocks, reports = values.map(self._sorted_out).fork(2, forget_origin=True)
         return Shards(blocks, _in_one_place(reports, functools.partial(self._judge, with_spectra)))
 

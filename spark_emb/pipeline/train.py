@@ -38,6 +38,7 @@ from spark_emb.storage import Place, Uri
 from spark_emb.text.index import WordIndex
 from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
 from spark_emb.text.vocabulary import Vocabulary
+from spark_emb.training.compiling import compiling_meanwhile
 from spark_emb.training.objectives import OBJECTIVES
 from spark_emb.training.shards import Block
 from spark_emb.training.tables import Objective
@@ -211,9 +212,10 @@ def _run(
     training = Training(engine, settings, progress)
     progress.timings["start"] = round(time.monotonic() - began, 3)
     records = read(engine, source, settings, outputs=[target] if target else [])
-    text = training.tokenize(records)
-    text = training.join_phrases(text)
-    counted = training.count(text)
+    with compiling_meanwhile(settings.model):
+        text = training.tokenize(records)
+        text = training.join_phrases(text)
+        counted = training.count(text)
     result = training.fit(counted, target, deliver)
 
     progress.say(described(text.tally.summary()))

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spark_emb.kernels.layout import aligned_zeros, padded
+from spark_emb.kernels.merging import all_within
 from spark_emb.kernels.sampling import fill_uniform
 from spark_emb.training.averaging import Spectrum, damp
 from spark_emb.training.rounding import Rounded
@@ -93,7 +94,7 @@ def rows_of(block: Block, tables: dict[str, Table], seed: int) -> np.ndarray:
 
 
 def is_sound(rows: np.ndarray) -> bool:
-    return bool(rows.min() > -_LARGEST_WEIGHT and rows.max() < _LARGEST_WEIGHT)  # and so not NaN
+    return bool(all_within(rows.reshape(-1), np.float32(_LARGEST_WEIGHT)))
 
 
 class Want(NamedTuple):
@@ -131,10 +132,16 @@ def wants_of(
             yield shard, Want(partition, name, some.start, rows[some], finely)
 
 
+def is_wanted(block: Block, want: Want) -> bool:
+    some = within(block, want.rows)
+    return want.table == block.table and some.start < some.stop
+
+
 def lend(shard: int, block: Block, rows: np.ndarray, table: Table, wants: Iterable[Want]) -> Iterator[tuple[int, Loan]]:
     """Each with the partition that it goes to."""
     for want in wants:
-        if want.table == block.table and (some := within(block, want.rows)).start < some.stop:
+        if is_wanted(block, want):
+            some = within(block, want.rows)
             values = Rounded.of(rows, want.rows[some] - block.first, table, want.finely)
             yield want.partition, Loan(shard, block.table, block.first, want.start + some.start, values)
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from spark_emb.kernels.layout import Rows, aligned_zeros, padded
+from spark_emb.kernels.packing import renumber
 from spark_emb.training.documents import Documents
 from spark_emb.training.schedule import usual_rounds
 
@@ -148,7 +149,9 @@ class Objective(abc.ABC):
         return [documents.ids]
 
     def renumbered(self, documents: Documents, numbers: np.ndarray) -> Documents:
-        return Documents(numbers.take(documents.ids), documents.offsets, documents.places)
+        ids = np.empty_like(documents.ids)
+        renumber(documents.ids, numbers, ids)
+        return Documents(ids, documents.offsets, documents.places)
 
     def rounds_needed(self, partitions: int, tokens: int, epochs: int) -> int:
         """In each epoch."""

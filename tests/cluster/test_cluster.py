@@ -53,7 +53,29 @@ def test_killed_workers_and_executors_and_speculation_change_no_byte(corpus, und
     assert_same(tmp_path / "m", undisturbed)
 
 
-def test_a_killed_driver_resumes_on_another_cluster(corpus, undisturbed, tmp_path):
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_losing_every_executor_and_its_shards_needs_nothing_from_the_user(corpus, tmp_path, partitions):
+    flags = "--partitions", partitions, "--epochs", 20
+    assert processes.finish(train(corpus, tmp_path / "expected", *flags)).returncode == 0
+    process = train(corpus, tmp_path / "m", *CLUSTER, *flags)
+    processes.wait_for(process, "epoch 2/20")
+    kill(family(process, "CoarseGrainedExecutorBackend"))
+    done = processes.finish(process)
+    assert done.returncode == 0, done.stderr
+    assert "Going back to the last checkpoint" in done.stderr
+    assert_same(tmp_path / "m", spark_emb.load(tmp_path / "expected"))
+
+
+def test_killed_java_gives_one_message(corpus, tmp_path):
+    process = train(corpus, tmp_path / "m", "--engine", "spark", "--epochs", 5000)
+    processes.wait_for(process, "epoch 1/")
+    kill(family(process, "SparkSubmit"))
+    done = processes.finish(process)
+    assert (done.returncode, "Traceback" in done.stderr) == (1, False), done.stderr
+    assert "Java process ended" in done.stderr.splitlines()[-1]
+
+
+def test_a_killed_driver_resumes_on_the_other_engine(corpus, undisturbed, tmp_path):
     process = train(corpus, tmp_path / "m", *CLUSTER)
     processes.wait_for(process, "epoch 2/6")
     kill([process, *family(process)])
@@ -72,12 +94,17 @@ def test_of_two_jobs_at_one_output_one_wins_whole(corpus, tmp_path):
     assert len(os.listdir(tmp_path / "m/vectors")) == 1
 
 
-def test_too_little_executor_memory_names_the_setting(tmp_path):
-    (tmp_path / "wide.txt").write_text(" ".join(f"w{number}" for number in range(100_000)))
-    flags = ["--min-count", "1", "--dim", "3000", "--conf", "spark.executor.pyspark.memory=4g"]
-    done = processes.finish(train(tmp_path / "wide.txt", tmp_path / "m", *CLUSTER, *flags))
-    assert done.returncode == 2
-    assert "Set spark.executor.pyspark.memory=6g" in done.stderr
+def test_a_model_larger_than_the_executors_memory_trains_unless_its_layout_is_fixed(tmp_path):
+    (tmp_path / "wide.txt").write_text(
+        "".join(f"w{number}{chr(10) if number % 10 == 9 else ' '}" for number in range(100_000))
+    )
+    flags = ["--min-count", 1, "--dim", 512, "--epochs", 1, *CLUSTER, "--conf", "spark.executor.memoryOverhead=300m"]
+    command = [*SPARK_EMB, "train", tmp_path / "wide.txt", "--output", tmp_path / "m", *flags]
+    refused = processes.run(*command, "--partitions", 1, "--rounds", 1)
+    assert (refused.returncode, "Set spark.executor.memoryOverhead=1g" in refused.stderr) == (2, True)
+    result = json.loads(processes.succeed(*command, "--rounds", 1, "--json").stdout)
+    assert (result["settings"]["partitions"] > 4, result["training"]["shards"] > 8) == (True, True)
+    assert spark_emb.load(tmp_path / "m").vectors.shape == (100_000, 512)
 
 
 def test_a_zipped_package_trains_without_a_writable_home(corpus, tmp_path):

@@ -24,10 +24,18 @@ from spark_emb.machine import usable_cores, usable_memory
 from spark_emb.settings import JobSettings
 
 # The optimising compiler is kept for the loops over records. Left alone, it takes a core while Spark starts.
-_JAVA_OPTIONS = (
-    "-XX:+UseParallelGC -Xmn128m -XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000 "
+_COMPILER_OPTIONS = (
+    "-XX:+IgnoreUnrecognizedVMOptions -XX:Tier4InvocationThreshold=100000 -XX:Tier4MinInvocationThreshold=20000 "
     "-XX:Tier4CompileThreshold=200000 -XX:Tier4BackEdgeThreshold=500000"
 )
+_JAVA_OPTIONS = f"-XX:+UseParallelGC -Xmn128m {_COMPILER_OPTIONS}"
+# For a session that the job starts, unless the user has set them. Rounded rows do not compress.
+_OWN_SESSION = {
+    "spark.ui.showConsoleProgress": "false",
+    "spark.rdd.compress": "false",
+    "spark.shuffle.compress": "false",
+    "spark.executor.defaultJavaOptions": _COMPILER_OPTIONS,
+}
 _SQL_SETTINGS = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # or a timestamp from pandas makes a file unreadable
     "spark.sql.files.ignoreCorruptFiles": "false",
@@ -37,7 +45,7 @@ _SQL_SETTINGS = {
 
 def _embedded_conf(settings: JobSettings) -> dict[str, str]:
     master = settings.master or settings.conf.get("spark.master") or f"local[{usable_cores()},4]"
-    conf = {"spark.master": master, "spark.app.name": "spark-emb", "spark.ui.showConsoleProgress": "false"}
+    conf = {"spark.master": master, "spark.app.name": "spark-emb", **_OWN_SESSION}
     if master.startswith("local"):
         conf |= {
             "spark.driver.bindAddress": "127.0.0.1",
@@ -47,7 +55,6 @@ def _embedded_conf(settings: JobSettings) -> dict[str, str]:
             "spark.driver.memory": f"{max(1024, min(usable_memory() // 4 >> 20, 1024 * usable_cores()))}m",
             "spark.executor.killOnFatalError.depth": "0",  # so that running out of memory is reported as such
             "spark.sql.shuffle.partitions": str(8 * usable_cores()),
-            "spark.rdd.compress": "false",
             "spark.python.daemon.module": "spark_emb.engines.spark.daemon",
             "spark.python.unix.domain.socket.enabled": "true",  # from Spark 4.1; TCP adds 60 ms to each task
         }
@@ -132,7 +139,8 @@ def _submitted_session(settings: JobSettings) -> SparkSession:
     jvm: Any = SparkContext._jvm
     jvm.org.apache.spark.deploy.SparkHadoopUtil.get().log()  # sets up logging, which would undo an earlier level
     jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.OFF)
-    conf = {"spark.ui.showConsoleProgress": "false", "spark.log.level": SparkConf().get("spark.log.level", "OFF")}
+    submitted = SparkConf()
+    conf = {key: submitted.get(key, value) for key, value in (_OWN_SESSION | {"spark.log.level": "OFF"}).items()}
     master = {"spark.master": settings.master} if settings.master else {}
     _start_workers(SparkContext(conf=SparkConf().setAll(list({**conf, **settings.conf, **master}.items()))))
     return SparkSession.builder.getOrCreate()
