@@ -3,7 +3,7 @@ BIN := .venv/bin
 BENCH ?= training
 GB ?= 5
 SEAWEEDFS := .cache/seaweedfs
-.PHONY: install demo test test-cluster test-bounds test-spark35 test-lake test-newcomer test-transformers lint bench bench-scale dist
+.PHONY: install demo test test-quality test-cluster test-bounds test-spark35 test-lake test-newcomer test-transformers lint bench bench-scale dist
 
 install: .venv/.installed
 
@@ -22,16 +22,19 @@ environment = $(PYTHON) -m venv $(1) && $(1)/bin/pip install -q $(2) && touch $(
 WITH_JAVA = JAVA_HOME="$$($(BIN)/python -m spark_emb.engines.spark.java)"
 
 demo: install
-ifdef INPUT
-	$(BIN)/spark-emb train "$(INPUT)" --output .cache/demo/model --overwrite
-else
+ifndef INPUT
 	$(BIN)/python -m benchmarks.tweet_dump .cache/demo/tweets
-	$(BIN)/spark-emb train .cache/demo/tweets --output .cache/demo/model --overwrite
 endif
+	$(BIN)/spark-emb train "$(or $(INPUT),.cache/demo/tweets)" --output .cache/demo/model --overwrite
+	$(BIN)/python tools/demo_neighbors.py .cache/demo/model
+	$(BIN)/spark-emb train "$(or $(INPUT),.cache/demo/tweets)" --output .cache/demo/model --overwrite --engine spark
 	$(BIN)/python tools/demo_neighbors.py .cache/demo/model
 
 test: .venv/.test-extra
 	$(BIN)/pytest -q -n 2 --dist worksteal tests/test_*.py tests/reading
+
+test-quality: .venv/.test-extra
+	$(BIN)/pytest -q tests/quality
 
 test-cluster: .venv/.test-extra
 	$(BIN)/pytest -q tests/cluster
@@ -46,7 +49,8 @@ test-bounds: .venv/.test-extra
 	$(call environment,.cache/spark35,-e '.[test]' 'pyspark==3.5.*')
 
 test-spark35: install .cache/spark35/.installed
-	$(WITH_JAVA) .cache/spark35/bin/pytest -q $(filter-out %_kernels.py,$(wildcard tests/test_*.py)) tests/cluster
+	$(WITH_JAVA) .cache/spark35/bin/pytest -q -n 2 --dist worksteal $(filter-out %_kernels.py,$(wildcard tests/test_*.py))
+	$(WITH_JAVA) .cache/spark35/bin/pytest -q tests/cluster
 
 # The newest Spark that both Delta and Iceberg support.
 .cache/lake/.installed: pyproject.toml

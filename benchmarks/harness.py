@@ -4,6 +4,7 @@ import bz2
 import itertools
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -69,6 +70,7 @@ class Run:
     output: str
     peaks: dict  # GB in all processes, by the first word of the latest line on standard error
     driver_peak: float
+    python_peak: float  # the highest resident size that any one Python process had
 
     @property
     def result(self):
@@ -87,8 +89,17 @@ def _memory(process):
         return 0
 
 
+def _highest_resident(process):
+    """The kernel keeps this mark, so no short peak is missed."""
+    try:
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9 if "python" in process.name() else 0
+    except (psutil.Error, OSError, TypeError):
+        return 0
+
+
 def timed(*command, **environment):
-    peaks, driver_peak, lines = {"Starting": 0}, 0, ["Starting"]
+    peaks, driver_peak, python_peak, lines = {"Starting": 0}, 0, 0, ["Starting"]
     with tempfile.TemporaryFile("w+") as output:
         start = time.perf_counter()
         process = psutil.Popen(
@@ -99,13 +110,14 @@ def timed(*command, **environment):
         # Ever more seldom, since reading a process's memory map stalls it.
         while reader.join(min(2, 0.1 + (time.perf_counter() - start) / 5)) or reader.is_alive():
             stage, own = lines[-1].split()[0].strip(":"), _memory(process)
-            driver_peak = max(driver_peak, own)
+            driver_peak = max(driver_peak, _highest_resident(process))
+            python_peak = max(python_peak, driver_peak, *map(_highest_resident, process.children(recursive=True)))
             peaks[stage] = max(peaks.get(stage, 0), own + sum(map(_memory, process.children(recursive=True))))
         if process.wait():
             sys.exit(f"{command} failed:\n{''.join(lines[-20:])}")
         seconds = time.perf_counter() - start
         output.seek(0)
-        return Run(seconds, output.read(), peaks, driver_peak)
+        return Run(seconds, output.read(), peaks, driver_peak, python_peak)
 
 
 def flags(settings):

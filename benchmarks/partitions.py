@@ -7,10 +7,16 @@ from unittest import mock
 import numpy as np
 
 import spark_emb
-from benchmarks import harness
+from benchmarks import harness, training
 from benchmarks.harness import TESTS, heading, row
-from spark_emb.engines.spark.session import start_embedded
-from spark_emb.settings import JobSettings
+from benchmarks.models import GLOVE
+
+MODELS = training.MODELS | {
+    "glove": GLOVE,
+    "dbow": {"model": "doc2vec"},
+    "dm": {"model": "doc2vec", "doc_mode": "dm"},
+    "ngram-lm": {"model": "ngram-lm", "epochs": 1},
+}
 
 
 def trained(source, partitions, **settings):
@@ -20,11 +26,10 @@ def trained(source, partitions, **settings):
 def plain_mean(partitions):
     """What the product would do without its rule."""
 
-    def average(tables, weights, changes, work, each):
-        for sums in changes.sums.values():
-            sums /= partitions
+    def damp(sums, touched, work, spectrum):
+        sums /= partitions
 
-    return mock.patch("spark_emb.training.loop.average", average)
+    return mock.patch("spark_emb.training.shards.damp", damp)
 
 
 def emoji_accuracy(embedding):
@@ -41,10 +46,10 @@ def emoji_accuracy(embedding):
     }
 
 
-def compare(label, source, counts, seeds, score=harness.scores):
+def compare(label, source, counts, seeds, score=harness.scores, **settings):
     results = {}
     for partitions in counts:
-        models = [trained(source, partitions, seed=seed + 1) for seed in range(seeds)]
+        models = [trained(source, partitions, seed=seed + 1, **settings) for seed in range(seeds)]
         scores = [score(model) for model in models]
         results[partitions] = {name: float(np.mean([each[name] for each in scores])) for name in scores[0]}
         cells = [f"{value:.3f} ({value / results[1][name]:.1%})" for name, value in results[partitions].items()]
@@ -74,6 +79,8 @@ def wikipedia(arguments):
         count: scores["analogy"]
         for count, scores in compare("Wikipedia", corpus, arguments.counts, arguments.seeds).items()
     }
+    if not arguments.chart:
+        return
     mean = {1: ours[1]}
     for partitions in (count for count in arguments.counts if 1 < count <= 64):
         with plain_mean(partitions):
@@ -84,6 +91,14 @@ def wikipedia(arguments):
     by_topic = sorted(corpus.open("rb"), key=lambda line: max(line.split(), key=len, default=b""))
     ordered = harness.cached("wikipedia-sorted.txt", lambda file: file.writelines(by_topic))
     row("Wikipedia, sorted by longest word", 16, "", "", *harness.scores(trained(ordered, 16)).values())
+
+
+def models(arguments):
+    heading("Model", "Partitions", "Rounds", "Rounds redone", *TESTS)
+    for name in arguments.models:
+        compare(
+            name, harness.first_lines(harness.wikipedia(), arguments.share), (1, 16), arguments.seeds, **MODELS[name]
+        )
 
 
 def small(arguments):
@@ -101,14 +116,14 @@ def extremes(arguments):
 
 
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (wikipedia, small, extremes)}
+    tables = {table.__name__: table for table in (wikipedia, models, small, extremes)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--counts", type=int, nargs="+", default=[1, 4, 16, 64, 256])
     parser.add_argument("--seeds", type=int, default=1)
-    parser.add_argument("--master")
-    parser.add_argument("--chart", default="docs/partitions.png")
+    parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS))
+    parser.add_argument("--share", type=float, default=1, help="Of Wikipedia, for the models' table.")
+    parser.add_argument("--chart", help="Also train with a plain mean and on sorted text, and draw this file.")
     options = parser.parse_args()
-    with start_embedded(JobSettings(master=options.master)):
-        for table in options.tables:
-            tables[table](options)
+    for table in options.tables:
+        tables[table](options)

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 
 import spark_emb
-from benchmarks import harness, tweet_dump
+from benchmarks import harness, tweet_dump, zipf
 from benchmarks.harness import WORK, heading, row
 
 _STAGES = {"count": "Reading", "encode": "Encoding", "train": "Training", "write": "Writing"}
@@ -29,16 +29,26 @@ def show(label, run):
         moving,
         training["rounds"],
         run.peak,
+        run.python_peak,
         run.driver_peak,
     )
 
 
 def table(title):
-    heading(title, "Whole run, s", "Training, s", "Moving and averaging", "Rounds", "Peak GB", "Driver's Python, GB")
+    heading(
+        title,
+        "Whole run, s",
+        "Training, s",
+        "Moving and averaging",
+        "Rounds",
+        "Peak GB",
+        "Largest Python, GB",
+        "Driver's Python, GB",
+    )
 
 
 def copies(options):
-    table("Embedded")
+    table("In this process")
     show("Wikipedia", harness.train(harness.wikipedia()))
     show("Ten copies, `--min-count 50`", retraining := harness.train(ten_copies(), min_count=50))
     shutil.rmtree(store := WORK / "store", ignore_errors=True)
@@ -47,13 +57,6 @@ def copies(options):
     for label, share in (("3% of one copy", 0.03), ("3% of the ten", 0.3)):
         run = harness.command("refresh", harness.first_lines(harness.wikipedia(), share), run_id=share, store=store)
         row(label, run.seconds, run.seconds / retraining.seconds)
-
-
-def executors(options):
-    table("`local-cluster`, ten copies, `--min-count 50`")
-    for count in (1, 2):
-        master = f"local-cluster[{count},1,1024]"
-        show(f"{count} of one core", harness.train(ten_copies(), min_count=50, master=master, epochs=options.epochs))
 
 
 def driver(options):
@@ -77,10 +80,21 @@ def wide_corpus():
 def vocabulary(options):
     table("1.2 million generated words, dimension 300, 1 epoch")
     corpus, master = wide_corpus(), "local-cluster[2,1,1024]"
-    show("Embedded", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace"))
+    show("In this process", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace"))
     settings = {"partitions": 2, "rounds": 1, "master": master, "conf": "spark.driver.memory=1g"}
     show("Two executors", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace", **settings))
     row("Load and query", harness.command("neighbors", WORK / "model", "w1").seconds, spark_emb.load(WORK / "model"))
+
+
+def items(options):
+    """Each item occurs at least once, so the model has 10 GB of weights."""
+    table("10 million generated items, dimension 128, 1 epoch")
+    corpus = zipf.corpus(40_000_000, 10_000_000, least_count=1)
+    cluster = {"master": "local-cluster[2,1,1024]", "conf": "spark.executor.memoryOverhead=3g"}
+    run = harness.train(corpus, dim=128, epochs=1, min_count=1, tokenizer="whitespace", **cluster)
+    show(f"Two executors with 3 GB; {run.result['settings']['partitions']} partitions", run)
+    query = harness.command("neighbors", WORK / "model", "w1")
+    row("Load and query", query.seconds, "", "", "", query.peak)
 
 
 def dump(options):
@@ -96,11 +110,10 @@ def dump(options):
 
 
 if __name__ == "__main__":
-    tables = {function.__name__: function for function in (copies, executors, driver, vocabulary, dump)}
+    tables = {function.__name__: function for function in (copies, driver, vocabulary, items, dump)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     parser.add_argument("--gigabytes", type=float, default=5)
-    parser.add_argument("--epochs", type=int, default=5, help="For the executors' table.")
     arguments = parser.parse_args()
     for name in arguments.tables:
         tables[name](arguments)

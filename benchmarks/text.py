@@ -7,15 +7,15 @@ import pyarrow as pa
 from gensim.models.phrases import Phrases
 from nltk.tokenize import TweetTokenizer
 from pyspark.sql import functions as sql
-from spark_emb.spark.chunks import tokenize
-from spark_emb.spark.collocations import find_phrases
-from spark_emb.spark.counting import count_vocabulary
-from spark_emb.spark.sources import read_source
-from spark_emb.spark.workspace import workspace
 
 from benchmarks import harness
 from benchmarks.harness import best_of, compare, comparisons
+from spark_emb.engines.choosing import run_job
 from spark_emb.engines.spark.session import start_embedded
+from spark_emb.pipeline.chunks import tokenize
+from spark_emb.pipeline.collocations import find_phrases
+from spark_emb.pipeline.counting import count_vocabulary
+from spark_emb.pipeline.sources import Inputs, read
 from spark_emb.settings import Settings
 from spark_emb.text.tokenizer import Tokenizer
 
@@ -33,11 +33,12 @@ def tokenizers():
     compare("The same", "`re.findall`", best_of(5, lambda: [LIKE_SCOPE.findall(t.lower()) for t in tweets]), ours)
 
 
-def on_chunks(spark, corpus, function, settings):
-    with workspace(spark.sparkContext) as space:
-        return function(
-            space, tokenize(space, read_source(spark, corpus, settings), Tokenizer(settings.tokenizer)), settings
-        )
+def on_text(corpus, stage, settings):
+    def job(engine):
+        text = tokenize(engine, read(engine, Inputs([corpus]), settings), Tokenizer(settings.tokenizer))
+        return stage(engine, text, settings)
+
+    return run_job(job, settings)
 
 
 def counting(spark, corpus):
@@ -46,13 +47,13 @@ def counting(spark, corpus):
     def in_sql():
         return spark.read.text(str(corpus)).select(words).groupBy("word").count().where("count >= 5").collect()
 
-    ours = best_of(3, lambda: on_chunks(spark, corpus, count_vocabulary, Settings()))
+    ours = best_of(3, lambda: on_text(corpus, count_vocabulary, Settings()))
     compare("Read, tokenize and count Wikipedia", "Spark SQL", best_of(2, in_sql), ours)
 
 
-def phrases(spark, corpus):
+def phrases(corpus):
     start = time.perf_counter()
-    found = on_chunks(spark, corpus, find_phrases, Settings(tokenizer="whitespace"))
+    found = on_text(corpus, find_phrases, Settings(tokenizer="whitespace"))
     middle = time.perf_counter()
     theirs = set(Phrases(map(str.split, corpus.open()), min_count=5, threshold=10).export_phrases())
     compare("Find phrases in Wikipedia", "gensim", time.perf_counter() - middle, middle - start)
@@ -67,4 +68,4 @@ if __name__ == "__main__":
     tokenizers()
     with start_embedded(Settings()) as session:
         counting(session, harness.wikipedia())
-        phrases(session, harness.wikipedia())
+        phrases(harness.wikipedia())

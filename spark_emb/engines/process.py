@@ -9,6 +9,8 @@ from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecut
 from dataclasses import dataclass
 from typing import Any, Generic
 
+from threadpoolctl import threadpool_limits
+
 from spark_emb.engines.interface import Cluster, Dataset, Engine, File, NeedsSparkError, Records, Sql, T, Task, U
 from spark_emb.engines.parcels import Allowance, Shelf, pack
 from spark_emb.machine import usable_cores, usable_memory
@@ -126,6 +128,7 @@ def a_larger_machine(needed: int) -> str:
 class ProcessEngine(Engine):
     def __init__(self, resources: contextlib.ExitStack) -> None:
         super().__init__(resources)
+        resources.enter_context(threadpool_limits(1, "blas"))  # as in Spark's workers: the tasks have the cores
         self.stopping = threading.Event()
         self._allowance = Allowance(min(_KEPT_IN_MEMORY, usable_memory() // 8))
         self._bytes_asked, self._bytes_read, self._lock = 0, 0, threading.Lock()

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from spark_emb.engines.interface import Dataset, Engine, Shared, T
 from spark_emb.training.averaging import Spectrum, spectra
@@ -103,7 +104,10 @@ class Sharding:
         tables = probe.objective.tables
         weights = borrowed(tables, loans)
         loss = probe.objective.learner()(whole_views(weights), probe.documents, 0.0, 0.0, self.seed).mean_loss
-        return Verdict(efforts, loss, spectra(tables, weights) if with_spectra else {})
+        if not with_spectra:
+            return Verdict(efforts, loss, {})
+        with threadpool_limits(1, "blas"):  # its last bits depend on its threads
+            return Verdict(efforts, loss, spectra(tables, weights))
 
     def settle(self, values: Dataset[Any], with_spectra: bool) -> Shards:
         """Keep each shard's Blocks, and judge them on the probe. The values may also hold Efforts."""

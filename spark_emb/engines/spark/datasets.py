@@ -134,7 +134,7 @@ class SparkDataset(Dataset[T]):
         self._holdings, self.segments, self._cores, self._release = holdings, segments, cores, release
 
     def _of_frames(self, frames: Any, release: Callable[[], None] = lambda: None) -> "SparkDataset[Any]":
-        rdd = RDD(frames, self._holdings.context, NoOpSerializer())
+        rdd: Any = RDD(frames, self._holdings.context, NoOpSerializer())
         return SparkDataset(self._holdings, [Segment(rdd)], release=release)
 
     def _run_segment(self, segment: Segment, encode: Encode, sizes_before: list[int], stays: bool) -> Any:

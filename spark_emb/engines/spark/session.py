@@ -90,6 +90,12 @@ def _launch_java(conf: dict[str, str]) -> None:
     SparkContext._ensure_initialized(gateway=gateway)
 
 
+def _prepare(context: Any) -> None:
+    """A context that the job has started."""
+    context._accumulatorServer.handle_error = lambda *_: None  # or it prints a traceback when Java is killed
+    _start_workers(context)
+
+
 def _start_workers(context: SparkContext) -> None:
     """Python's workers take a second to import, which can pass while Java plans its first query."""
 
@@ -115,7 +121,7 @@ def start_embedded(settings: JobSettings) -> SparkSession:
     # pyspark's own handler calls Java, which fails if Ctrl-C came during another call.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGINT, on_interrupt)
-    _start_workers(context)
+    _prepare(context)
     return SparkSession(context)
 
 
@@ -142,7 +148,7 @@ def _submitted_session(settings: JobSettings) -> SparkSession:
     submitted = SparkConf()
     conf = {key: submitted.get(key, value) for key, value in (_OWN_SESSION | {"spark.log.level": "OFF"}).items()}
     master = {"spark.master": settings.master} if settings.master else {}
-    _start_workers(SparkContext(conf=SparkConf().setAll(list({**conf, **settings.conf, **master}.items()))))
+    _prepare(SparkContext(conf=SparkConf().setAll(list({**conf, **settings.conf, **master}.items()))))
     return SparkSession.builder.getOrCreate()
 
 
