@@ -38,6 +38,9 @@ def usable_memory() -> int:
 
 def in_order(function: Callable[[_Item], _Result], items: Iterable[_Item], threads: int) -> Iterator[_Result]:
     """As `map` on several threads, reading only a little ahead. The function should release the GIL."""
+    if threads == 1:
+        yield from map(function, items)
+        return
     with ThreadPoolExecutor(threads) as pool:
         running: deque[Future[_Result]] = deque()
         for item in items:

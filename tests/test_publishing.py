@@ -10,7 +10,6 @@ import random
 import signal
 import subprocess
 import sys
-import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -42,7 +41,7 @@ SEEDS = range(int(os.environ.get("SPARK_EMB_SEEDS", 1)))
 @pytest.fixture(params=STORES)
 def store(request, monkeypatch):
     """Tables are then read and written on the caller's thread, as the scheduler needs."""
-    monkeypatch.setattr(folder, "ThreadPoolExecutor", lambda _: contextlib.nullcontext(types.SimpleNamespace(map=map)))
+    monkeypatch.setattr(folder, "_FILES_AT_ONCE", 1)
     return STORES[request.param].copy()
 
 

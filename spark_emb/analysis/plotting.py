@@ -11,8 +11,8 @@ import numpy as np
 
 from spark_emb.embedding import search
 from spark_emb.embedding.model import Embedding
-from spark_emb.errors import ModelError, SettingError
-from spark_emb.publishing import naming_failures
+from spark_emb.errors import SettingError
+from spark_emb.publishing import naming_failures, refuse_if_taken
 from spark_emb.storage import Place
 
 MOST_WORDS = 20_000
@@ -99,8 +99,7 @@ def plot(
     suffix = Path(target.path).suffix.lower()
     if suffix not in _DEFAULT_WORDS:
         raise SettingError(f"The output must end in {', '.join(_DEFAULT_WORDS)}; {target} does not.")
-    if target.exists() and not overwrite:
-        raise ModelError(f"{target} exists. Pass --overwrite, or choose another output.")
+    refuse_if_taken(target, overwrite)
     words = _choose(embedding, _DEFAULT_WORDS[suffix] if count is None else max(count, 0), around)
     if not 4 <= len(words) <= MOST_WORDS:
         raise SettingError(f"A plot takes from 4 to {MOST_WORDS:,} words, not {len(words):,}. Change --words.")

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import uuid
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -79,8 +78,9 @@ def write_model(
         rows = max(1, len(table) * _FILE_BYTES // max(table.nbytes, 1))
         for first in range(0, max(len(table), 1), rows):
             parts[file_name(name, first, run)] = table.slice(first, rows)
-    with MODEL.staging(target) as staged, ThreadPoolExecutor(_FILES_AT_ONCE) as pool:
-        files = dict(zip(parts, pool.map(lambda name: _write_file(parts[name], staged / name), parts), strict=True))
+    with MODEL.staging(target) as staged:
+        checksums = in_order(lambda name: _write_file(parts[name], staged / name), parts, _FILES_AT_ONCE)
+        files = dict(zip(parts, checksums, strict=True))
         files |= write_others(staged, run) if write_others else {}
         MODEL.publish(staged, target, {"format_version": FORMAT_VERSION, **description, "files": files}, overwrite)
 

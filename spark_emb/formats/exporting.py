@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 
 from spark_emb.embedding.model import Embedding
-from spark_emb.errors import ModelError, SettingError
+from spark_emb.errors import SettingError
 from spark_emb.formats import fasttext, text
 from spark_emb.formats.streams import codec_of
-from spark_emb.publishing import FolderKind, naming_failures
+from spark_emb.publishing import FolderKind, naming_failures, refuse_if_taken
 from spark_emb.settings import EXPORT_FORMATS
 from spark_emb.storage import Place
 
@@ -76,9 +76,8 @@ def export_embedding(embedding: Embedding, name: str, target: Place, overwrite: 
     words = _safe_words(embedding.words)
     if name == "projector":
         _write_projector(embedding, words, target, overwrite)
-    elif target.exists() and not overwrite:
-        raise ModelError(f"{target} exists. Pass --overwrite, or choose another output.")
     else:
+        refuse_if_taken(target, overwrite)
         with naming_failures(target):
             _write_file(embedding, words, name, target)
     return sum(map(str.__ne__, words, embedding.words))

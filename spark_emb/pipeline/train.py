@@ -95,7 +95,8 @@ class Training:
 
     def _find_checkpoints(self, counted: Counted, output: Place) -> None:
         chosen = self.settings.in_groups(groups.TEXT, groups.MODEL, groups.CLUSTER) | {"threads": None}
-        identity = json.dumps([chosen, counted.totals.fingerprint, counted.tokens, VERSION], sort_keys=True)
+        sizes = counted.tokens, len(counted.vocabulary)
+        identity = json.dumps([chosen, counted.totals.fingerprint, sizes, VERSION], sort_keys=True)
         self._checkpoints = Checkpoints(self.engine, output, hashlib.sha256(identity.encode()).hexdigest()[:16])
         if self._checkpoints.holds_another_run:
             self.progress.say("An unfinished run had other input or settings, so this one starts afresh.")

@@ -7,7 +7,7 @@ On a local disk the commit is one rename (`staging`). Elsewhere it is the move o
 which the job's files are brought into view (`committing`).
 """
 
-from spark_emb.publishing.folders import FolderKind, naming_failures
+from spark_emb.publishing.folders import FolderKind, naming_failures, refuse_if_taken
 from spark_emb.publishing.tickets import read_listed
 
-__all__ = ["FolderKind", "naming_failures", "read_listed"]
+__all__ = ["FolderKind", "naming_failures", "read_listed", "refuse_if_taken"]

@@ -34,6 +34,12 @@ def naming_failures(target: Place, verb: str = "write") -> Iterator[None]:
         raise ModelError(f"Cannot {verb} {target}: {_reason(error)}.") from error
 
 
+def refuse_if_taken(file: Place, overwrite: bool) -> None:
+    with naming_failures(file):
+        if file.exists() and not overwrite:
+            raise ModelError(f"{file} exists. Pass --overwrite, or choose another output.")
+
+
 def _missing(staged: Place, files: Collection[str]) -> set[str]:
     present = set(staged.names())
     present |= {f"{table}/{name}" for table in subfolders(files) for name in (staged / table).names()}
