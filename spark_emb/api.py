@@ -6,11 +6,11 @@ Their keywords are the settings of docs/settings.md, and beat the TOML file `con
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spark_emb.errors import SettingError
-from spark_emb.settings import EmbedSettings, RefreshSettings, Settings
+from spark_emb.settings import EmbedSettings, RefreshSettings, RunSettings, Settings
 
 if TYPE_CHECKING:
     from spark_emb.analysis.drift import Comparison
@@ -122,6 +122,14 @@ def refresh(
     from spark_emb.lake.refresh import refresh as run
 
     return run(_paths(inputs), store, run_id, given)
+
+
+def forget(target: Uri, words: str | Iterable[str], *, config: Uri | None = None, **settings: Any) -> dict[str, Any]:
+    """Remove words, and phrases that hold them, from a model or from all of a store. Says how many each lost."""
+    checked = RunSettings.of(config, **settings)
+    from spark_emb.lake.forgetting import forget as run
+
+    return run(target, [words] if isinstance(words, str) else [str(word) for word in words], checked)
 
 
 def evaluate(model: Embedding | Uri, file: Uri) -> Score:

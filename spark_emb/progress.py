@@ -58,7 +58,7 @@ class Progress:
         self.timings[name] = round(self.timings.get(name, 0) + time.monotonic() - start, 3)
 
     @contextlib.contextmanager
-    def reading(self, share_done: Callable[[], float]) -> Iterator[None]:
+    def reading(self, name: str, where: str, share_done: Callable[[], float]) -> Iterator[None]:
         began = time.monotonic()
 
         def status() -> tuple[float, str]:
@@ -74,14 +74,15 @@ class Progress:
             bar.n, left = status()
             bar.set_description_str(left)
 
-        if self._quiet:
-            yield
-        elif sys.stderr.isatty():
-            with _new_bar("Reading", leave=False) as bar, _repeating(draw, _SECONDS_BETWEEN_DRAWINGS):
+        with self.stage(name, f"Reading {where}"):
+            if self._quiet:
                 yield
-        else:
-            with _repeating(log, SECONDS_BETWEEN_LINES):
-                yield
+            elif sys.stderr.isatty():
+                with _new_bar("Reading", leave=False) as bar, _repeating(draw, _SECONDS_BETWEEN_DRAWINGS):
+                    yield
+            else:
+                with _repeating(log, SECONDS_BETWEEN_LINES):
+                    yield
 
     @contextlib.contextmanager
     def bar(self) -> Iterator[None]:

@@ -117,8 +117,26 @@ def _flattened(table: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
 
 
 @dataclass(frozen=True)
-class JobSettings(Declared):
-    """What every job takes: how to read, and how to run."""
+class RunSettings(Declared):
+    """Where a job runs."""
+
+    engine: str | None = setting(
+        None, RUN, str, "Where the work runs: in this process without Java, or on Spark.", choices=("process", "spark"),
+        unset="Spark if it is about or needed",
+    )  # fmt: skip
+    master: str | None = setting(None, RUN, str, "Spark master.", unset="the running session, or embedded")
+    conf: dict[str, str] = setting({}, RUN, dict, "Spark property for the session that the job starts.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "conf", _flattened(self.conf))
+        if self.engine == "process" and self.master:
+            raise SettingError("--master names a Spark cluster, so it does not go with --engine process.")
+
+
+@dataclass(frozen=True)
+class JobSettings(RunSettings):
+    """What every job that reads records takes."""
 
     format: str | None = setting(
         None, INPUT, str, "Kind of input. `table` reads catalog tables by name.",
@@ -136,20 +154,11 @@ class JobSettings(Declared):
     max_bad_share: float = setting(
         0.005, INPUT, float, "Share of a file's records that may be damaged before the run stops.", within=(0, 1)
     )
-    engine: str | None = setting(
-        None, RUN, str, "Where the work runs: in this process without Java, or on Spark.", choices=("process", "spark"),
-        unset="Spark if it is about or needed",
-    )  # fmt: skip
-    master: str | None = setting(None, RUN, str, "Spark master.", unset="the running session, or embedded")
-    conf: dict[str, str] = setting({}, RUN, dict, "Spark property for the session that the job starts.")
     overwrite: bool = setting(False, RUN, bool, "Replace an earlier result at the output path.")
     quiet: bool = setting(False, RUN, bool, "Print no progress.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        object.__setattr__(self, "conf", _flattened(self.conf))
-        if self.engine == "process" and self.master:
-            raise SettingError("--master names a Spark cluster, so it does not go with --engine process.")
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -260,7 +269,9 @@ class RefreshSettings(Settings):
 
     init: bool = setting(False, STORE, bool, "Create the store by training on the inputs.")
     init_from: str | None = setting(None, STORE, str, "Create the store from this model.")
-    range_column: str | None = setting(None, STORE, str, "Column of a table whose values tell new rows from old.")
+    range_column: str | None = setting(
+        None, STORE, str, "Only for a store of 0.1.0: the column that it read a table by."
+    )
     retry: list[str] = setting([], STORE, list, "Run ids whose rejected inputs are read again.")
     drop: list[str] = setting([], STORE, list, "Run ids whose rejected inputs are given up.")
     publish_table: str | None = setting(None, STORE, str, "Catalog table to hold the current vectors.")
@@ -271,6 +282,9 @@ class RefreshSettings(Settings):
     evaluate: list[str] = setting([], CHECKS, list, "Analogy or word-pair files whose scores must hold.")
     max_score_drop: float = setting(0.02, CHECKS, float, "Largest fall in each of those scores.", within=(0, 2))
     min_volume: float = setting(0.2, CHECKS, float, "Fewest tokens, as a share of recent runs' median.", within=(0, 1))
+    max_volume: float = setting(
+        5.0, CHECKS, float, "Most tokens, as a multiple of recent runs' median. 0 sets no bound.", within=(0, 10**9)
+    )
     min_signal: float = setting(
         0.25, CHECKS, float, "Least that shuffling the new text must raise its loss, as a share of recent runs'.",
         within=(0, 1),

@@ -74,9 +74,11 @@ def test_an_unforeseen_error_shows_its_place_and_kind_alone():
     assert cause_of(FileNotFoundError(2, "gone", "s3a://key:password@bucket/a")).endswith(": s3a://bucket/a")
 
 
-def test_a_job_leaves_the_session_as_it_was(spark, corpus):
+def test_a_job_leaves_the_session_as_it_was(spark, corpus, tmp_path):
+    (tmp_path / "day=1").mkdir()
+    (tmp_path / "day=1/a.txt").write_text(corpus.read_text())
     before = spark.sql("SET").collect()
-    spark_emb.train(corpus, where="length(text) > 3", **planted.SMALL | {"epochs": 1})
+    spark_emb.train(tmp_path, where="day = 1 AND length(text) > 3", **planted.SMALL | {"epochs": 1})
     assert spark.sql("SET").collect() == before
     assert type(spark).getActiveSession()._jsparkSession == spark._jsparkSession
 

@@ -35,10 +35,10 @@ class Lake:
 
 
 @pytest.fixture(scope="module")
-def first(spark, tmp_path_factory):
+def first(tmp_path_factory):
     lake = Lake(tmp_path_factory.mktemp("lake"))
     lake.add(0, planted.documents(), ["teal red blue", "teal green", "rareperson w1"])
-    assert lake.refresh("first", init=True, **SETTINGS)["status"] == "promoted"
+    assert lake.refresh("first", init=True, engine="process", **SETTINGS)["status"] == "promoted"
     return lake
 
 
@@ -85,7 +85,7 @@ def test_new_words_land_among_their_kin_and_no_day_is_trained_twice(lake):
     ]
 
     assert lake.refresh("scheduled__2024-01-01T00:00:00+00:00")["version"] == outcome["version"]
-    assert lake.refresh("second", pending_days=0)["measures"]["volume"] == 6000
+    assert lake.refresh("second", pending_days=0, where="")["measures"]["volume"] == 6000
     assert "rareperson" not in pq.read_table(lake.store / "private")["word"].to_pylist()
     assert len(os.listdir(lake.store / "versions")) == 3
     assert np.array_equal(spark_emb.load(f"{lake.store}@{outcome['version']}").vectors, current.vectors)
@@ -130,6 +130,7 @@ def test_drift_and_evaluation_files_can_reject(lake, tmp_path):
 
 
 def test_rolling_back_pruning_and_fixed_versions(lake, cli, spark, corpus, tmp_path):
+    spark.sql("DROP TABLE IF EXISTS words")
     lake.add(1)
     lake.refresh("second", publish_table="words")
     assert spark.sql("SELECT DISTINCT version FROM words").collect()[0][0] == "second"
@@ -162,7 +163,7 @@ def test_a_run_that_started_from_an_outdated_version_is_not_promoted(lake, monke
     monkeypatch.setattr(Store, "claim", overtaken)
     outcome = lake.refresh("slow", where="date = 1")
     assert (outcome["status"], outcome["current"]) == ("outdated", "fast")
-    outcome = lake.refresh("slow")
+    outcome = lake.refresh("slow", where="")
     assert (outcome["status"], outcome["measures"]["volume"], lake.current().info["parent"]) == (
         "promoted",
         6000,
@@ -189,27 +190,116 @@ def test_a_run_that_stops_while_writing_leaves_a_whole_version_and_can_be_repeat
     assert len(Store(locate(lake.store)).versions()) == 2
 
 
-def test_a_table_is_consumed_by_ranges(lake, spark):
-    spark.sql("DROP TABLE IF EXISTS days")
+def test_the_filter_holds_until_it_is_replaced(lake):
+    def add(day):
+        texts = [("en", text) for text in planted.documents(600, day)] + [("de", "rot blau hund")] * 400
+        lake.input.mkdir(exist_ok=True)
+        (lake.input / f"{day}.csv").write_text("lang,text\n" + "".join(f"{lang},{text}\n" for lang, text in texts))
 
-    def append(day, texts):
-        frame = spark.createDataFrame([(text,) for text in texts], "text string")
-        frame.selectExpr("text", f"timestamp'2024-01-0{day} 10:00:00.000001' AS loaded").write.saveAsTable(
-            "days", mode="append"
-        )
+    add(1)
+    lake.refresh("a", where="lang = 'en'")
+    add(2)
+    assert lake.refresh("b")["where"] == lake.current().info["refresh"]["where"] == "lang = 'en'"
+    assert "rot" not in lake.current()
+    outcome = lake.refresh("c", where="", min_signal=0)
+    assert (outcome["measures"]["volume"], outcome["seen_records"], "rot" in lake.current()) == (2400, 1200, True)
+    assert lake.refresh("d", where="lang = 'fr'")["status"] == "unchanged"
+    add(3)
+    assert lake.refresh("e")["status"] == "unchanged"
 
-    def refresh(run_id, **settings):
-        return spark_emb.refresh("days", lake.store, run_id, format="table", quiet=True, **settings)
 
-    append(2, garbage(2))
-    with pytest.raises(SettingError, match="--range-column"):
-        refresh("a")
-    assert refresh("a", range_column="loaded")["status"] == "rejected"
-    append(1, planted.documents(300, 1))
-    append(3, planted.documents(300, 3))
-    assert refresh("b", range_column="loaded")["measures"]["volume"] == 6000
-    assert spark_emb.refresh("default.Days", lake.store, "c")["status"] == "unchanged"
-    assert refresh("d", retry=["a"])["measures"]["volume"] == 6000
+def test_later_stop_words_leave_the_vocabulary(lake, tmp_path):
+    (tmp_path / "stop.txt").write_text("Red\n")
+    lake.add(1)
+    assert lake.refresh("a", stop_words=tmp_path / "stop.txt")["status"] == "promoted"
+    lake.add(2)
+    lake.refresh("b")
+    assert ("red" in lake.current(), lake.current().tokenizer(["red blue"])) == (False, [["blue"]])
+
+
+def test_too_much_volume_is_rejected_and_a_late_file_does_not_hide_a_held_day(lake):
+    lake.add(1)
+    lake.refresh("usual")
+    lake.add(2, planted.documents(6000, 2))
+    assert "--max-volume" in lake.refresh("flood")["reasons"][0]
+    (lake.input / "date=2/late.txt").write_text("\n".join(planted.documents(200, 9)))
+    outcome = lake.refresh("flood")
+    assert (outcome["status"], len(outcome["held_back"]["flood"])) == ("rejected", 2)
+    outcome = lake.refresh("accepted", retry=["flood"], max_volume=0)
+    assert (outcome["status"], outcome["measures"]["volume"], outcome["waiting"]) == ("promoted", 62_000, [])
+
+
+def test_prune_keeps_good_versions_and_promote_refuses_a_damaged_one(lake, cli):
+    for day, texts in enumerate([None, garbage(2), garbage(3)], 1):
+        lake.add(day, texts)
+        lake.refresh(f"day{day}")
+    assert cli("prune", lake.store, "--keep", 2).out == ""
+    next((lake.store / "versions/first/output").iterdir()).write_bytes(b"damaged")
+    assert "is damaged" in cli("promote", f"{lake.store}@first").err
+    assert lake.current().info["version"] == "day1"
+
+
+def test_damaged_bookkeeping_is_named_and_can_be_repaired(lake, cli):
+    (lake.store / "pointer/backup.json").write_text("{}")
+    assert lake.current().info["version"] == "first"
+    (lake.store / "pointer/0000000001.json").write_text("")
+    assert "pointer/0000000001.json is damaged" in cli("info", lake.store).err
+    assert cli("promote", f"{lake.store}@first").status == 0
+    (lake.store / "ledger/first.json").write_text("")
+    with pytest.raises(ModelError, match=r"ledger/first\.json is damaged.*delete it"):
+        lake.refresh("a")
+    (lake.store / "ledger/first.json").unlink()
+    lake.add(1)
+    assert lake.refresh("a")["status"] == "promoted"
+
+
+def test_of_two_runs_with_one_id_the_outcome_tells_of_the_promoted(lake, monkeypatch):
+    lake.add(1)
+    claim = Store.claim
+
+    def overtaken(store, name, entry):
+        monkeypatch.setattr(Store, "claim", claim)
+        lake.refresh("twin")
+        claim(store, name, entry)
+
+    monkeypatch.setattr(Store, "claim", overtaken)
+    with pytest.raises(ModelError, match="same --run-id"):
+        lake.refresh("twin")
+    assert json.loads((lake.store / "runs/twin.json").read_text())["status"] == "promoted"
+
+
+def test_a_table_needs_no_range_column_and_a_bad_clock_stops_nothing(lake, spark):
+    def write(rows, mode):
+        spark.createDataFrame(rows, "text string, loaded string").write.saveAsTable("days", mode=mode)
+
+    def volume(run_id, source="days"):
+        outcome = spark_emb.refresh(source, lake.store, run_id, format="table", quiet=True)
+        return outcome["measures"]["volume"] if outcome["measures"] else 0
+
+    first = [(text, "2024-01-02") for text in planted.documents(300, 1)] + [("red blue", "2099-01-01")]
+    late = [(text, "2024-01-01") for text in planted.documents(300, 2)]
+    write(first, "overwrite")
+    assert volume("a") == 3002
+    write(late, "append")
+    assert volume("b", "default.Days") == 3000
+    write(late + first, "overwrite")
+    spark.sql("CREATE OR REPLACE TEMPORARY VIEW all_days AS SELECT * FROM days")
+    assert (volume("c"), volume("d", "all_days"), volume("e", "all_days")) == (0, 0, 0)
+
+
+def test_a_store_of_the_first_release_goes_on_without_training_twice(lake, spark):
+    lake.add(1)
+    rows = [(text, day) for day in (1, 2) for text in planted.documents(300, 10 + day)]
+    spark.createDataFrame(rows, "text string, day int").write.saveAsTable("old_days", mode="overwrite")
+    shutil.rmtree(lake.store / "private/_seen")
+    entry, file = json.loads((lake.store / "ledger/first.json").read_text()), lake.input / "date=1/a b.txt"
+    entry |= {"files": {str(file): [file.stat().st_size, 0]}, "ranges": [["spark_catalog.default.old_days", "1", "1"]]}
+    (lake.store / "ledger/first.json").write_text(json.dumps(entry))
+    assert lake.refresh("a")["status"] == "unchanged"
+    file.rename(lake.input / "compacted.txt")
+    assert lake.refresh("b")["seen_records"] == 600
+    outcome = spark_emb.refresh("old_days", lake.store, "c", format="table", range_column="day", quiet=True)
+    assert (outcome["measures"]["volume"], outcome["seen_records"]) == (3000, 300)
 
 
 @pytest.mark.parametrize("kind", ["imported", "cbow with n-grams"])

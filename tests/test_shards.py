@@ -15,6 +15,7 @@ from tests import planted
 from tests.planted import SMALL
 
 GIB = 1 << 30
+MODELS = [{}, {"loss": "hs"}, {"ngrams": (4, 4)}, {"model": "glove"}, {"model": "doc2vec"}]
 
 
 def tiny_blocks(monkeypatch):
@@ -62,6 +63,17 @@ def test_a_refresh_over_many_blocks_gives_the_same_version(in_process, corpus, t
     plain = refreshed(tmp_path / "plain")
     tiny_blocks(monkeypatch)
     assert refreshed(tmp_path / "many").vectors == pytest.approx(plain.vectors, abs=0.02)
+
+
+@pytest.mark.parametrize("model", MODELS, ids=lambda model: " ".join(map(str, model.values())))
+def test_partitions_that_each_meet_few_of_the_words_find_the_topics(in_process, model):
+    """The topics' words rank below hundreds of others, so that every partition numbers them differently."""
+    random = np.random.default_rng(0)
+    noise = [" ".join(f"x{n}" for n in random.integers(400, size=20)) for _ in range(2000)]
+    rare = [f"once{n} once{n + 1}" for n in range(3000)]
+    texts = planted.documents(600) + noise + rare
+    embedding = spark_emb.train(texts, min_count=1, partitions=4, rounds=8, **SMALL | {"epochs": 12} | model)
+    assert planted.purity(embedding) > 0.9
 
 
 def test_epochs_that_run_at_one_go_give_the_same_model(in_process, corpus, model, monkeypatch, capsys):

@@ -30,10 +30,15 @@ def refresh(arguments: argparse.Namespace) -> int:
     what += ", by an earlier run with this id; nothing was read" * outcome["repeated"]
     show(arguments, outcome, [f"{what}. The current version is {outcome['current']}."])
     notes = list(outcome["reasons"] or ())
-    if outcome["waiting"]:
-        notes.append(f"Inputs of these runs are held back until --retry or --drop: {', '.join(outcome['waiting'])}.")
+    if outcome["seen_records"] or outcome["seen_files"]:
+        seen = f"{outcome['seen_records']:,} records, and {outcome['seen_files']:,} files without opening them"
+        notes.append(f"Passed over as seen: {seen}.")
+    for run_id, files in outcome["held_back"].items():
+        notes.append(f"The input of the run {run_id} is untrained until --retry or --drop, such as {files[0]}.")
     if changed := outcome["changed_files"]:
-        notes.append(f"{len(changed)} consumed files have changed and were not read again, such as {changed[0]}.")
+        notes.append(
+            f"{len(changed)} files have changed since 0.1.0 read them, and count as seen, such as {changed[0]}."
+        )
     for note in notes:
         print(note, file=sys.stderr)
     return _EXIT_STATUS.get(outcome["status"], 0)

@@ -1,12 +1,15 @@
-"""The commands that look after a store. None starts Java."""
+"""The commands that look after a store."""
 
 import argparse
 import dataclasses
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from spark_emb import api
-from spark_emb.cli.options import Commands, add_command, printable, show
-from spark_emb.errors import ModelError, SettingError
+from spark_emb.cli.options import Commands, add_command, add_settings, given, printable, show
+from spark_emb.disclosure import cause_of
+from spark_emb.errors import InputError, ModelError, SettingError
+from spark_emb.settings import RunSettings
 
 if TYPE_CHECKING:
     from spark_emb.lake.store import Store
@@ -47,7 +50,7 @@ def promote(arguments: argparse.Namespace) -> None:
 def versions(arguments: argparse.Namespace) -> None:
     """List a store's versions, oldest first."""
     store, _ = _store(arguments.store)
-    current, held = store.pointer().version, store.versions()
+    current, held = store.history(may_be_damaged=True).current, set(filter(store.holds, store.versions()))
     entries = sorted((entry for name, entry in store.ledger().items() if name in held), key=lambda e: e["created"])
     rows = [
         {"current": e["version"] == current, **{key: e[key] for key in ("version", "parent", "reasons")}}
@@ -66,6 +69,21 @@ def prune(arguments: argparse.Namespace) -> None:
     show(arguments, pruned, (f"Deleted {name}" for name in pruned))
 
 
+def forget(arguments: argparse.Namespace) -> None:
+    """Remove words, and phrases that hold them, from a model or from every version of a store."""
+    words = list(arguments.word)
+    if arguments.words:
+        try:
+            lines = Path(arguments.words).read_text("utf-8-sig").splitlines()
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot read the words in {arguments.words} as UTF-8 text: {cause_of(error)}") from None
+        words += filter(None, map(str.strip, lines))
+    result = api.forget(arguments.target, words, **given(arguments, RunSettings))
+    lines = [f"Removed {count:,} from {name}" for name, count in result["removed"].items()]
+    lines += [f"Published {table} again" for table in result["tables"]]
+    show(arguments, result, lines or ["No version had these words. They will stay out of later ones."])
+
+
 def register(commands: Commands) -> None:
     parser = add_command(commands, compare)
     parser.add_argument("old", metavar="OLD")
@@ -75,4 +93,9 @@ def register(commands: Commands) -> None:
     add_command(commands, versions).add_argument("store", metavar="STORE")
     parser = add_command(commands, prune)
     parser.add_argument("store", metavar="STORE")
-    parser.add_argument("--keep", type=int, required=True, metavar="N", help="How many of the newest stay.")
+    parser.add_argument("--keep", type=int, required=True, metavar="N", help="How many of the newest good ones stay.")
+    parser = add_command(commands, forget)
+    parser.add_argument("target", metavar="MODEL_OR_STORE")
+    parser.add_argument("word", nargs="*", metavar="WORD")
+    parser.add_argument("--words", metavar="FILE", help="File of more words, one to a line.")
+    add_settings(parser, RunSettings)

@@ -1,5 +1,6 @@
 """A model's folder: named Parquet tables, and a manifest with their checksums."""
 
+import collections
 import contextlib
 import functools
 import hashlib
@@ -22,6 +23,7 @@ PARQUET_ENDING = b"PAR1"
 _FILE_BYTES = 32 << 20
 _FILES_AT_ONCE = 4
 _READ_ATTEMPTS = 5
+WriteOthers = Callable[[Place, str], dict[str, str]]
 _Read = TypeVar("_Read")
 
 
@@ -70,7 +72,7 @@ def write_model(
     tables: Mapping[str, pa.Table],
     description: dict[str, Any],
     overwrite: bool,
-    write_others: Callable[[Place, str], dict[str, str]] | None = None,
+    write_others: WriteOthers | None = None,
 ) -> None:
     """`write_others` gets the staged folder and the run for `file_name`, and gives its files' checksums in order."""
     run, parts = uuid.uuid4().hex[:12], {}
@@ -105,6 +107,12 @@ def read_manifest(folder: Place) -> dict[str, Any]:
 
 def damaged(file: str) -> ModelError:
     return ModelError(f"{file} is damaged: its checksum is not the one in the manifest.")
+
+
+def verify(folder: Place) -> None:
+    tables = StoredTables(folder, read_manifest(folder)["files"])
+    for name in tables:
+        collections.deque(tables.in_parts(name), maxlen=0)
 
 
 class StoredTables(Mapping[str, pa.Table]):

@@ -203,11 +203,13 @@ class Embedding:
         """The matrix that the features `ids` index: a row of zeros for padding, and then the vectors."""
         return np.concatenate([np.zeros((1, self.dim), np.float32), self.vectors])
 
-    def save(self, uri: Uri | Place, overwrite: bool = False) -> None:
+    def save(
+        self, uri: Uri | Place, overwrite: bool = False, *, write_others: folder.WriteOthers | None = None
+    ) -> None:
         outline = Outline(self.vocabulary, self.tokenizer, self.dim, {}, self.info)
         own = {"vectors": vector_table(self.vocabulary, 0, self.vectors), **outline.small_tables()}
         tables = ChainMap(own, self.tables)  # type: ignore[arg-type]
-        folder.write_model(locate(uri), tables, outline.description(), overwrite)
+        folder.write_model(locate(uri), tables, outline.description(), overwrite, write_others)
 
 
 def from_vectors(

@@ -8,7 +8,7 @@ from typing import Any
 
 from spark_emb.engines.interface import Engine, NeedsSparkError, T
 from spark_emb.engines.process import ProcessEngine
-from spark_emb.settings import JobSettings
+from spark_emb.settings import RunSettings
 
 
 def is_dataframe(source: Any) -> bool:
@@ -22,7 +22,7 @@ def spark_is_about() -> bool:
     return is_running or "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def run_job(job: Callable[[Engine], T], settings: JobSettings) -> T:
+def run_job(job: Callable[[Engine], T], settings: RunSettings) -> T:
     """A job meets what needs Spark before it does any work, so starting it again there costs nothing."""
     prefers_spark = bool(settings.master or settings.conf) or spark_is_about()
     if settings.engine == "process" or (settings.engine is None and not prefers_spark):

@@ -70,8 +70,8 @@ class Dataset(abc.ABC, Generic[T]):
         """Lazily. Each task gets `cores` to itself where the engine can arrange that."""
 
     @abc.abstractmethod
-    def exchange(self: "Dataset[tuple[int, U]]", partitions: int) -> "Dataset[U]":
-        """Send each value to the partition that it is paired with. They arrive in the order of their senders."""
+    def exchange(self: "Dataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> "Dataset[U]":
+        """Send each value to the partition that it is paired with. If `ordered`, earlier senders' come first."""
 
     @abc.abstractmethod
     def fork(self: "Dataset[tuple[int, Any]]", branches: int, forget_origin: bool = False) -> list["Dataset[Any]"]:
@@ -128,10 +128,16 @@ class Sql(Protocol):
     def read_columnar(self, files: Sequence[InputFile], request: Request, where: str | None) -> list[Records]:
         """Parquet and ORC, with the condition pushed down."""
 
-    def new_rows(
-        self, frame: Any, range_column: str, old: Sequence[Sequence[str]], where: str | None
-    ) -> tuple[Any, list[list[str]]]:
-        """The rows outside the old ranges of a column, and the ranges that they lie in."""
+    def data_files(self, name: Uri, kind: str) -> dict[str, list[int]] | None:
+        """A table's current files, with their size and time. None if it is not made of files."""
+
+    def read_data_files(
+        self, name: Uri, kind: str, files: Sequence[str], request: Request, where: str | None
+    ) -> Records:
+        """The table's live rows in some of them."""
+
+    def within_ranges(self, name: Uri, kind: str, column: str, ranges: Sequence[Sequence[str]]) -> str:
+        """The condition that a column lies in one of the ranges that a ledger recorded."""
 
     def columns_in(self, where: str) -> list[str]: ...
 
@@ -143,7 +149,9 @@ class Sql(Protocol):
 
     def check_publishable(self, table: str) -> None: ...
 
-    def publish(self, vectors: Place, version: str, table: str, table_format: str) -> None: ...
+    def publish(
+        self, vectors: Place, version: str, table: str, table_format: str, erase_history: bool = False
+    ) -> None: ...
 
 
 class Engine(abc.ABC):

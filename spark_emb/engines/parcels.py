@@ -1,9 +1,11 @@
 """Values as flat bytes, from which their arrays are read back without a copy; and a shelf that holds such bytes."""
 
+import functools
 import os
 import pickle
 import tempfile
 import threading
+from collections.abc import Callable
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -134,7 +136,13 @@ class Shelf:
             parcel = read_at(self._file.fileno(), *parcel)
         return unpack(parcel)
 
-    def clear(self) -> None:
+    def hold(self, value: Any, size: int) -> Callable[[], Any]:
+        """For a value that nobody will change: it is not copied while the allowance lasts."""
+        if self._allowance.take(size):
+            return lambda: value
+        return functools.partial(self.get, self.put(pack(value)))
+
+    def close(self) -> None:
         parcels, self._parcels = self._parcels, []
         self._allowance.give_back(sum(parcel.nbytes for parcel in parcels if isinstance(parcel, memoryview)))
         if self._file:

@@ -81,7 +81,7 @@ class _Dataset(Dataset[T]):
 
         return _Dataset(self._engine, self._partitions, compute, max(cores, self._cores))
 
-    def exchange(self: "_Dataset[tuple[int, U]]", partitions: int) -> Dataset[U]:
+    def exchange(self: "_Dataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> Dataset[U]:
         shelf, sent = self._shelved()
         received: list[list[int]] = [[] for _ in range(partitions)]
         for partition, number in itertools.chain.from_iterable(sent):
@@ -115,7 +115,7 @@ class _Dataset(Dataset[T]):
 
     def release(self) -> None:
         if self._shelf:
-            self._shelf.clear()
+            self._shelf.close()
 
     def forget(self) -> None:
         self.release()  # here both verbs compute at once, and nothing is retried
@@ -135,7 +135,7 @@ class ProcessEngine(Engine):
 
     def new_shelf(self) -> Shelf:
         shelf = Shelf(self._allowance)
-        self.resources.callback(shelf.clear)
+        self.resources.callback(shelf.close)
         return shelf
 
     @property

@@ -19,6 +19,7 @@ from spark_emb.pipeline.stored import StoredModel
 from spark_emb.pipeline.train import Counted, Training
 from spark_emb.settings import RefreshSettings
 from spark_emb.storage import Place
+from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.training.shards import Block
 from spark_emb.training.tables import Objective, derive_seed
 
@@ -28,6 +29,16 @@ class Candidate:
     trained: Trained
     pending: pa.Table
     measures: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The version that a refresh goes on from."""
+
+    model: StoredModel
+    tokenizer: Tokenizer
+    pending: pa.Table
+    unwanted: Callable[[pa.Array], np.ndarray]  # which of some words must stay out
 
 
 def first_candidate(training: Training, text: Text, output: Place, save: Callable[[Candidate], T]) -> T:
@@ -44,21 +55,21 @@ def first_candidate(training: Training, text: Text, output: Place, save: Callabl
 def next_candidate(
     training: Training,
     text: Text,
-    earlier: StoredModel,
-    pending: pa.Table,
+    parent: Parent,
     settings: RefreshSettings,
     output: Place,
     save: Callable[[Candidate], T],
 ) -> T:
+    earlier = parent.model
     words_before = len(earlier.outline.vocabulary)
     with training.progress.stage("count", "Counting"):
         counts, totals = count_words(training.engine, text, 1, words_before + fading.MOST_PENDING)
-        grown = fading.grow(earlier, pending, counts, text.tally.documents, settings)
+        grown = fading.grow(earlier, parent.pending, parent.unwanted, counts, text.tally.documents, settings)
     continuation, kept_words = Continuation(training.engine, earlier, grown), np.count_nonzero(grown.earlier_ids >= 0)
     measures: dict[str, Any] = {
         "volume": totals.tokens,
         "new_words": len(grown.vocabulary) - int(kept_words),
-        "lost_share": (words_before - int(kept_words)) / words_before,
+        "lost_share": grown.faded_words / words_before,
     }
 
     def start(objective: Objective, sharding: Sharding) -> Dataset[Block]:
@@ -77,5 +88,5 @@ def next_candidate(
     # A seed of its own for each parent also keeps a run from resuming another parent's checkpoint.
     seed = derive_seed(settings.seed, *earlier.outline.info["version"].encode())
     training.settings = dataclasses.replace(settings, seed=seed)
-    counted = Counted(text, grown.vocabulary, totals, max(1, int(grown.fresh_counts.sum())))
+    counted = Counted(text, grown.vocabulary, totals, max(1, int(grown.fresh_counts.sum())), grown.fresh_counts)
     return training.fit(counted, output, deliver, start)

@@ -55,6 +55,8 @@ def objections(
     usual = statistics.median(ledger.recent("volume") or [_FIRST_RUN_SHARE * stored_tokens])
     if measures["volume"] < max(settings.min_volume * usual, 1):
         yield f"The input has {measures['volume']:,} tokens, where {usual:,.0f} are usual (--min-volume)."
+    if ledger.recent("volume") and 0 < settings.max_volume * usual < measures["volume"]:
+        yield f"The input has {measures['volume']:,} tokens, where {usual:,.0f} are usual (--max-volume)."
     for name, where in _SIGNALS.items():
         usual = statistics.median(ledger.recent(name) or [0])
         if usual > _FAINTEST_SIGNAL and settings.min_signal and measures.get(name, usual) < settings.min_signal * usual:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,6 +32,7 @@ class Grown:
     fresh_counts: np.ndarray
     exact: pa.Table  # the faded counts before rounding
     pending: pa.Table
+    faded_words: int  # that left the vocabulary without being asked to
 
 
 def pending_of(counted: pa.Table, vocabulary: Vocabulary) -> pa.Table:
@@ -48,7 +50,12 @@ def _earlier_counts(earlier: StoredModel, fresh: np.ndarray, min_count: int) -> 
 
 
 def grow(
-    earlier: StoredModel, pending: pa.Table, counted: pa.Table, documents: int, settings: RefreshSettings
+    earlier: StoredModel,
+    pending: pa.Table,
+    unwanted: Callable[[pa.Array], np.ndarray],
+    counted: pa.Table,
+    documents: int,
+    settings: RefreshSettings,
 ) -> Grown:
     """Counts fade by as much as the new text adds, so their sum, and with it the vocabulary, stays level."""
     pending = pending.filter(pending["since"].to_numpy() > time.time() - settings.pending_days * 86_400)
@@ -65,12 +72,13 @@ def grow(
     known = np.arange(len(index)) < len(before)
     # Rounding lets 3 yesterday and 2 today reach 5.
     enough = np.where(known, counts >= _STAYING_SHARE * settings.min_count, np.rint(counts) >= settings.min_count)
+    is_wanted = ~unwanted(index.words)
     table = pa.table({"word": index.words, "count": counts, "documents": document_counts, "since": since})
-    kept = by_rank(table.append_column("row", [np.arange(len(index))]).filter(enough), settings.max_vocab)
+    kept = by_rank(table.append_column("row", [np.arange(len(index))]).filter(enough & is_wanted), settings.max_vocab)
     rows = kept["row"].to_numpy()
     whole_counts, whole_documents = np.rint([counts[rows], document_counts[rows]]).astype(np.int64)
     earlier_documents = before.documents or documents * _SHORTEST_MEMORY + 2 * settings.min_count
-    left_out = np.ones(len(index), np.bool_)
+    left_out = is_wanted.copy()
     left_out[rows] = False
     return Grown(
         Vocabulary(
@@ -80,4 +88,5 @@ def grow(
         fresh[0, rows],
         kept.select(["count", "documents"]),
         by_rank(table.filter(left_out), MOST_PENDING),
+        int(np.count_nonzero(left_out & known)),
     )

@@ -1,70 +1,93 @@
-"""Which inputs a store has consumed, and which it holds back."""
+"""What each version was made from, and which inputs are held back."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from spark_emb.errors import SettingError
-from spark_emb.lake.store import Store, run_name
+from spark_emb.lake.store import History, Store, run_name
 
 _RECENT_RUNS = 7
 Entry = dict[str, Any]
 
 
+def new_entry(version: str, run_id: str, parent: str | None, created: float) -> Entry:
+    """`files` will map each file that gave new records to its [size, time]."""
+    facts: Entry = {"files": {}, "ranges": [], "retried": [], "measures": {}, "reasons": []}
+    return {"version": version, "run_id": run_id, "parent": parent, "created": created, **facts}
+
+
 @dataclass(frozen=True)
 class Ledger:
-    """An entry's `files` map an address to [size, time]; its `ranges` list [table, lowest, highest]."""
-
+    history: History
     entries: dict[str, Entry]
     lineage: list[Entry]  # from the current version back to the first
-    ever_current: set[str | None]
     dropped: set[str]
 
     @staticmethod
-    def of(store: Store, current: str | None) -> "Ledger":
-        entries, lineage = store.ledger(), []
-        while current:
-            lineage.append(entries[current])
-            current = entries[current]["parent"]
-        return Ledger(entries, lineage, store.ever_current(), store.dropped())
+    def of(store: Store) -> "Ledger":
+        history, lineage = store.history(), []
+        entries, name = store.ledger(), history.current
+        while name:
+            if name not in entries:
+                entries[name] = store.lost_entry(name)
+            lineage.append(entries[name])
+            name = entries[name]["parent"]
+        return Ledger(history, entries, lineage, store.dropped())
+
+    @property
+    def current(self) -> str | None:
+        return self.history.current
 
     def attempts(self, run_id: str) -> list[Entry]:
-        return sorted(
-            (entry for entry in self.entries.values() if entry["run_id"] == run_id), key=lambda e: e["created"]
-        )
+        own = (entry for entry in self.entries.values() if entry["run_id"] == run_id)
+        return sorted(own, key=lambda entry: entry["created"])
+
+    def promoted_attempt(self, run_id: str) -> Entry | None:
+        return next((entry for entry in self.attempts(run_id) if entry["version"] in self.history.ever_current), None)
 
     def next_name(self, run_id: str) -> str:
-        names = (
-            run_name(run_id) + (f"~{attempt}" if attempt > 1 else "") for attempt in range(1, len(self.entries) + 2)
-        )
-        return next(name for name in names if name not in self.entries)
+        name, attempt = run_name(run_id), 1
+        while name in self.entries:
+            attempt += 1
+            name = f"{run_name(run_id)}~{attempt}"
+        return name
 
     def consumed_files(self) -> dict[str, list[int]]:
-        return {uri: state for entry in self.lineage for uri, state in entry["files"].items()}
+        return {file: state for entry in reversed(self.lineage) for file, state in entry["files"].items()}
 
-    def consumed_ranges(self) -> list[list[str]]:
-        return [span for entry in self.lineage for span in entry["ranges"]]
+    def ranges_of(self, table: str) -> list[list[str]]:
+        """Release 0.1.0 recorded a table's rows as ranges of a column. These were trained on, or given up."""
+        entries = [*self.lineage, *(self.entries[name] for name in self.dropped if name in self.entries)]
+        return [span[1:] for entry in entries for span in entry["ranges"] if span[0] == table]
 
-    def set_aside(self) -> list[Entry]:
-        """Versions that were rejected or rolled back, and whose inputs no later run has made good."""
-        files = self.consumed_files()
-        settled = {name for entry in self.lineage for name in (entry["version"], *entry["retried"])}
-        return [
-            entry
-            for name, entry in self.entries.items()
-            if name not in settled
-            and (entry["reasons"] or name in self.ever_current)
-            and (entry["ranges"] or entry["files"].keys() - files.keys())
-        ]
+    def held_back(self) -> dict[str, dict[str, list[int]]]:
+        """By version, the files of those that were rejected or rolled back, unless a later run has trained on them."""
+        in_lineage = {entry["version"] for entry in self.lineage}
+        last_read = {file: entry["created"] for entry in reversed(self.lineage) for file in entry["files"]}
+        held = {}
+        for name, entry in self.entries.items():
+            if name not in in_lineage and (entry["reasons"] or name in self.history.ever_current):
+                files = {
+                    file: state for file, state in entry["files"].items() if last_read.get(file, 0) < entry["created"]
+                }
+                if files:
+                    held[name] = files
+        return held
 
-    def named(self, run_ids: list[str], option: str) -> list[Entry]:
+    def named(self, run_ids: list[str], option: str) -> list[str]:
+        """The versions of some runs whose files are held back."""
         for run_id in run_ids:
             if not self.attempts(run_id):
                 raise SettingError(f"{option} {run_id}: the store has no such run.")
-        return [entry for entry in self.set_aside() if entry["run_id"] in run_ids]
+        return [name for name in self.held_back() if self.entries[name]["run_id"] in run_ids]
 
-    def waiting(self) -> list[str]:
-        """Run ids to retry or drop."""
-        return sorted({entry["run_id"] for entry in self.set_aside() if entry["version"] not in self.dropped})
+    def waiting(self) -> dict[str, list[str]]:
+        """The run ids to retry or drop, each with its files."""
+        files: dict[str, set[str]] = {}
+        for name, held in self.held_back().items():
+            if name not in self.dropped:
+                files.setdefault(self.entries[name]["run_id"], set()).update(held)
+        return {run_id: sorted(files[run_id]) for run_id in sorted(files)}
 
     def recent(self, measure: str) -> list[float]:
         values = (entry["measures"].get(measure) for entry in self.lineage)

@@ -3,48 +3,54 @@
 import contextlib
 import dataclasses
 import functools
-import time
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from spark_emb.analysis.evaluation import read_items
 from spark_emb.disclosure import cause_of
 from spark_emb.embedding.folder import read_manifest
-from spark_emb.embedding.model import Embedding, read_embedding
+from spark_emb.embedding.model import read_embedding
 from spark_emb.engines.choosing import run_job
 from spark_emb.engines.interface import Engine, NeedsSparkError
 from spark_emb.errors import InputError, ModelError, SettingError
-from spark_emb.lake import checks
-from spark_emb.lake.candidates import Candidate, first_candidate, next_candidate
+from spark_emb.lake import checks, proposing
+from spark_emb.lake.adopting import adopt
+from spark_emb.lake.candidates import Candidate, Parent, first_candidate, next_candidate
 from spark_emb.lake.fading import NO_PENDING
-from spark_emb.lake.increments import Increment, read_increment
+from spark_emb.lake.forgetting import forgotten_by
+from spark_emb.lake.increments import Increment, is_exhausted, read_increment
 from spark_emb.lake.inheriting import Manifest, check_refreshable, heritable, inherited
 from spark_emb.lake.ledger import Entry, Ledger
+from spark_emb.lake.listing import Listing
+from spark_emb.lake.proposing import FAILED, OUTDATED, PROMOTED, UNCHANGED
+from spark_emb.lake.seen import SeenIndex
 from spark_emb.lake.store import Store, find_model, now, run_name
 from spark_emb.pipeline.stored import open_stored
 from spark_emb.pipeline.tally import described
 from spark_emb.pipeline.train import Training
 from spark_emb.progress import Progress
 from spark_emb.settings import RefreshSettings
-from spark_emb.storage import Uri
+from spark_emb.storage import Place, Uri
+from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
 
-PROMOTED, REJECTED, UNCHANGED, OUTDATED, FAILED = "promoted", "rejected", "unchanged", "outdated", "failed"
 _BASE = " base"  # ends the run id of a version that --init-from copied in
+_MOST_FILES_NAMED = 20
 
 
 class _Run:
     def __init__(self, engine: Engine, store: Uri, run_id: str, given: dict[str, Any]) -> None:
-        self._engine, self._run_id, self._given, self._locate = engine, run_id, given, engine.locate
-        self.store, self._settings = Store(self._locate(store)), RefreshSettings(**given)
+        self._engine, self._run_id, self._given = engine, run_id, given
+        self.store, self._settings = Store(engine.locate(store)), RefreshSettings(**given)
         self._progress = Progress(self._settings.quiet)
-        self._changed_files: list[str] = []
         self._earlier: Manifest | None = None
-
-    def _look(self) -> None:
-        self._seen = self.store.pointer()
-        self._ledger = Ledger.of(self.store, self._seen.version)
+        self._claimed: Entry | None = None
+        self._passed_over: dict[str, Any] = {"seen_records": 0, "seen_files": 0, "changed_files": []}
+        self.is_decided = False
 
     def open(self) -> None:
         """Refuses a mistyped path, and a second start."""
@@ -52,173 +58,193 @@ class _Run:
         if self._settings.init and self._settings.init_from:
             raise SettingError("Pass --init or --init-from, not both.")
         self.store.check_new()
-        self._look()
-        if not creating and not self._seen.version:
+        self._ledger, self._forgotten = Ledger.of(self.store), forgotten_by(self.store)
+        if not creating and not self._ledger.current:
             raise ModelError(
                 f"{self.store} is not a store yet. To start a new space there, pass --init or --init-from."
             )
-        if (
-            creating
-            and self._seen.version
-            and self._ledger.lineage[-1]["run_id"] not in (self._run_id, self._run_id + _BASE)
-        ):
+        own_ids = self._run_id, self._run_id + _BASE
+        if creating and self._ledger.current and self._ledger.lineage[-1]["run_id"] not in own_ids:
             raise ModelError(f"{self.store} is a store already. Leave out --init and --init-from to refresh it.")
-        if self._settings.init_from and not self._seen.version:
-            self._copy_in(read_embedding(find_model(self._settings.init_from, self._locate)))
-        if self._seen.version:
-            self._earlier = read_manifest(self.store.version(self._seen.version))
-            self._settings = inherited(self._earlier, self._given)
+        if self._settings.init_from and not self._ledger.current:
+            self._copy_in(find_model(self._settings.init_from, self._engine.locate))
+        self._index = SeenIndex(self.store, self._ledger)
+        if self._ledger.current:
+            self._earlier = read_manifest(self.store.version(self._ledger.current))
+            self._settings = inherited(self._earlier, self._index.settings | self._given)
         check_refreshable(self._settings)
-
-    def _claim(self, pending: Any, run_id: str, **facts: Any) -> Entry:
-        name = self._ledger.next_name(run_id)
-        entry: Entry = {"version": name, "run_id": run_id, "parent": self._seen.version, "created": time.time()}
-        entry |= {"files": {}, "ranges": [], "retried": [], "measures": {}, "reasons": [], **facts}
-        self.store.create()
-        self.store.claim(name, entry)
-        with self.store.pending(name).writing() as local:
-            local.touch(0o600)
-            pq.write_table(pending, local)
-        return entry
 
     def _lineage(self, entry: Entry) -> dict[str, Any]:
         """What a version's manifest says of its store."""
-        return {
-            "version": entry["version"],
-            "parent": entry["parent"],
-            "refresh": heritable(self._settings, self._earlier),
-        }
+        settings = heritable(self._settings, self._earlier)
+        return {"version": entry["version"], "parent": entry["parent"], "refresh": settings}
 
-    def _copy_in(self, model: Embedding) -> None:
+    def _copy_in(self, place: Place) -> None:
+        model = read_embedding(place)
         self._settings = inherited(model.info, self._given)
-        entry = self._claim(NO_PENDING, self._run_id + _BASE)
+        entry = proposing.claim(self.store, self._ledger, self._run_id + _BASE)
         model.info |= self._lineage(entry)
-        model.save(self.store.version(entry["version"]))
-        self.store.advance(self._seen, entry["version"])
-        self._look()
+        SeenIndex(self.store, self._ledger).add_version(entry, {})
+        proposing.fill(self.store, entry["version"], self._forgotten, NO_PENDING, model.save)
+        proposing.decide(self.store, entry)
+        self._ledger = Ledger.of(self.store)
 
-    def _increment(self, inputs: Sequence[Uri], retried: list[Entry]) -> Increment:
-        held = [entry for entry in self._ledger.set_aside() if entry not in retried]
-        consumed = self._ledger.consumed_files()
-
-        def is_new(name: str, state: list[int]) -> bool:
-            if name in consumed and consumed[name][0] != state[0]:
-                self._changed_files.append(name)
-            return name not in consumed and all(entry["files"].get(name) != state for entry in held)
-
-        ranges = [*self._ledger.consumed_ranges(), *(span for entry in held for span in entry["ranges"])]
-        return read_increment(self._engine, inputs, self.store.place, self._settings, is_new, ranges)
-
-    def _pending(self) -> Any:
-        with contextlib.suppress(FileNotFoundError), self.store.pending(str(self._seen.version)).reading() as local:
+    def _pending(self, version: str) -> pa.Table:
+        with contextlib.suppress(FileNotFoundError), self.store.pending(version).reading() as local:
             return pq.ParquetFile(local).read()
         self._progress.say("This version's counts of rare words are gone, so they start from zero.")
         return NO_PENDING
 
-    def _train(self, increment: Increment, retried: list[Entry]) -> Entry | None:
-        """None if --where leaves nothing new."""
-        files = [self._locate(name) for name in self._settings.evaluate]
+    def _parent(self, version: str) -> Parent:
+        """With this run's further stop words, and without the forgotten words."""
+        model, settings = open_stored(self._engine, self.store.version(version)), self._settings
+        stop_words = {*model.outline.tokenizer.stop_words, *new_tokenizer(self._engine.locate, settings).stop_words}
+        tokenizer = Tokenizer(settings.tokenizer, tuple(sorted(stop_words)), model.outline.tokenizer.phrases)
+
+        def unwanted(words: pa.Array) -> np.ndarray:
+            is_stop_word = pc.is_in(words, pa.array(stop_words, pa.large_string())).to_numpy(zero_copy_only=False)
+            return is_stop_word | self._forgotten.among(words, bool(tokenizer.phrases))
+
+        return Parent(model, self._forgotten.cleaned(tokenizer), self._pending(version), unwanted)
+
+    def _save(self, increment: Increment, parent: Parent | None, files: list[Place], candidate: Candidate) -> Entry:
+        measures: dict[str, Any] = candidate.measures | {"scores": {}}
+        reasons = []
+        if parent and files:
+            before = read_embedding(self.store.version(str(self._ledger.current)))
+            measures["scores"] = checks.scores(before, candidate.trained.embedding(), files)
+        if parent:
+            stored_tokens = int(parent.model.outline.vocabulary.counts.sum())
+            reasons = list(checks.objections(measures, self._ledger, stored_tokens, self._settings))
+        if self._claimed is None:  # else an executor was lost while the version was written
+            facts = {"files": increment.files, "where": self._settings.where, "measures": measures, "reasons": reasons}
+            self._claimed = proposing.claim(self.store, self._ledger, self._run_id, **facts)
+        entry = self._claimed
+        increment.save_fingerprints(self._engine, self.store.seen)
+        self._index.add_version(entry, increment.holders)
+        candidate.trained.outline.info |= self._lineage(entry)
+        write = functools.partial(candidate.trained.write, overwrite=False)
+        proposing.fill(self.store, entry["version"], self._forgotten, candidate.pending, write)
+        return entry
+
+    def _train(self, increment: Increment) -> Entry | None:
+        """None if there is nothing new after all."""
+        files = [self._engine.locate(name) for name in self._settings.evaluate]
         for file in files:
             read_items(file)
-        training = Training(self._engine, self._settings, self._progress)
-        earlier, tokenizer = None, None
-        if self._seen.version:
-            earlier = open_stored(self._engine, self.store.version(self._seen.version))
-            tokenizer = dataclasses.replace(earlier.outline.tokenizer, name=self._settings.tokenizer)
-        text = training.tokenize(self._engine.union(increment.parts), tokenizer)
-        if earlier and not text.tally.outcomes:
+        current, training = self._ledger.current, Training(self._engine, self._settings, self._progress)
+        parent = self._parent(current) if current and increment.files else None
+        text = training.tokenize(increment.records, parent.tokenizer if parent else None, announced=False)
+        self._progress.say(described(text.tally.summary()))
+        if current and not increment.files:
+            increment.save_fingerprints(self._engine, self.store.seen)
+            self._index.amend(current, increment.holders, {})
             return None
         self._settings = dataclasses.replace(self._settings, tokenizer=text.tokenizer.name)
-        claimed: list[Entry] = []
-
-        def save(candidate: Candidate) -> Entry:
-            measures: dict[str, Any] = candidate.measures | {"scores": {}}
-            reasons = []
-            if earlier and files:
-                before = read_embedding(self.store.version(str(self._seen.version)))
-                measures["scores"] = checks.scores(before, candidate.trained.embedding(), files)
-            if earlier:
-                stored_tokens = int(earlier.outline.vocabulary.counts.sum())
-                reasons = list(checks.objections(measures, self._ledger, stored_tokens, self._settings))
-            inputs = {"files": increment.files_read(text.tally), "ranges": increment.ranges}
-            verdict = {
-                "retried": [old["version"] for old in retried if old["ranges"]],
-                "measures": measures,
-                "reasons": reasons,
-            }
-            if not claimed:
-                claimed.append(self._claim(candidate.pending, self._run_id, **inputs, **verdict))
-            candidate.trained.outline.info |= self._lineage(claimed[0])
-            candidate.trained.write(self.store.version(claimed[0]["version"]), overwrite=False)
-            self._progress.say(described(text.tally.summary()))
-            return claimed[0]
-
-        if earlier is None:
+        save = functools.partial(self._save, increment, parent, files)
+        if parent is None:
             return first_candidate(training, text, self.store.place.beside("run"), save)
-        output = self.store.place / run_name(self._run_id)
-        return next_candidate(training, text, earlier, self._pending(), self._settings, output, save)
+        return next_candidate(training, text, parent, self._settings, self.store.place / run_name(self._run_id), save)
 
-    def _decide(self, entry: Entry) -> str:
-        if entry["version"] in self._ledger.ever_current:
-            return PROMOTED
-        if entry["reasons"]:
-            self.store.keep_only_pending_of(self.store.pointer().version, entry["version"])
-            return REJECTED
-        if not self.store.advance(self._seen, entry["version"]):
-            return OUTDATED
-        self.store.keep_only_pending_of(entry["version"])
-        return PROMOTED
+    def _files_to_read(self, listing: Listing) -> list[str]:
+        """Held-back files wait for --retry. A run's own join in if it has anything else to read."""
+        ledger, where = self._ledger, self._settings.where or None
+        held, retried = ledger.held_back(), ledger.named(self._settings.retry, "--retry")
+        for version in retried:
+            if not held[version].keys() & listing.files.keys():
+                run_id = ledger.entries[version]["run_id"]
+                raise SettingError(f"--retry {run_id}: what that run read is not among the inputs.")
+        for version in ledger.named(self._settings.drop, "--drop"):
+            self.store.drop(version)
+
+        def not_held_by(versions: set[str]) -> list[str]:
+            waiting = {(file, *state) for version in versions for file, state in held[version].items()}
+            return [name for name in unread if (name, *listing.files[name].state) not in waiting]
+
+        unread = [
+            name
+            for name, listed in listing.files.items()
+            if not is_exhausted(self._index.holders.get(name), listed.state, where)
+        ]
+        self._passed_over["seen_files"] = len(listing.files) - len(unread)
+        unread = listing.worth_opening(unread, where)
+        retried_files = {file for version in retried for file in held[version]}
+        holding = {version for version in held if not held[version].keys() <= retried_files}
+        own = {entry["version"] for entry in ledger.attempts(self._run_id)} - self.store.dropped()
+        return not_held_by(holding - own) if not_held_by(holding) else []
 
     def _entry(self, inputs: Sequence[Uri]) -> Entry | None:
         """What this run id has made already, if that still stands; else a new version, if there is new input."""
-        attempts = self._ledger.attempts(self._run_id)
+        ledger, engine = self._ledger, self._engine
+        if promoted := ledger.promoted_attempt(self._run_id):
+            return promoted
+        attempts = ledger.attempts(self._run_id)
         for entry in attempts:
-            waiting = (
-                not entry["reasons"] and entry["parent"] == self._seen.version and self.store.holds(entry["version"])
-            )
-            if waiting or entry["version"] in self._ledger.ever_current:
+            is_undecided = not entry["reasons"] and entry["version"] not in ledger.history.retired
+            if is_undecided and entry["parent"] == ledger.current and self.store.holds(entry["version"]):
                 return entry
-        retried = self._ledger.named(self._settings.retry, "--retry")
-        for entry in self._ledger.named(self._settings.drop, "--drop"):
-            self.store.drop(entry["version"])
-        increment = self._increment(inputs, retried) if inputs else Increment()
-        for entry in retried:
-            tables = {span[0] for span in entry["ranges"]} & {span[0] for span in increment.ranges}
-            if not tables and not entry["files"].keys() & increment.files.keys():
-                raise SettingError(f"--retry {entry['run_id']}: what that run read is not among the inputs.")
-        if increment.parts and (made := self._train(increment, retried)):
-            return made
+        listing = Listing.of(engine, inputs, self.store.place, self._settings)
+        self._passed_over["changed_files"] = adopt(engine, listing, ledger, self._index, self.store.seen)
+        if names := self._files_to_read(listing):
+            with self._progress.reading("count", engine.description, engine.share_read):
+                where = self._settings.where or None
+                increment = read_increment(engine, listing, names, self._index.holders, self.store.seen, where)
+            self._passed_over["seen_records"] = increment.seen_records
+            if made := self._train(increment):
+                return made
         if self._earlier is None:
             raise InputError("--init needs input to train on.")
+        if self._settings.stop_words:
+            raise SettingError("Nothing is new, so no version can take --stop-words. Pass them with new input.")
+        if "where" in self._given:
+            self._index.amend(str(ledger.current), {}, {"where": self._given["where"]})
         rejected = [entry for entry in attempts if entry["reasons"]]
-        return next(iter(rejected[-1:] + self._ledger.attempts(self._run_id + _BASE)), None)
+        return next(iter(rejected[-1:] + ledger.attempts(self._run_id + _BASE)), None)
+
+    def outcome(self, status: str, entry: Entry | None, repeated: bool) -> dict[str, Any]:
+        ledger = Ledger.of(self.store)
+        outcome: dict[str, Any] = {"status": status, "repeated": repeated, "current": ledger.current}
+        outcome |= {key: entry[key] if entry else None for key in ("version", "reasons", "measures")}
+        if status == OUTDATED:
+            outcome["reasons"] = ["Another job changed the store first. Run this one again."]
+        waiting = ledger.waiting()
+        held_back = {run_id: files[:_MOST_FILES_NAMED] for run_id, files in waiting.items()}
+        where = self._settings.where or None
+        return outcome | {"where": where, **self._passed_over, "waiting": list(waiting), "held_back": held_back}
 
     def execute(self, inputs: Sequence[Uri]) -> dict[str, Any]:
-        table = self._settings.publish_table
+        table, table_format = self._settings.publish_table, self._settings.publish_format
         if table:
             self._engine.sql.check_publishable(table)
         entry = self._entry(inputs)
-        repeated = entry in self._ledger.entries.values()
-        status = self._decide(entry) if entry else UNCHANGED
-        self._look()
-        if table and self._seen.version and status in (PROMOTED, UNCHANGED):
-            vectors = self.store.version(self._seen.version) / "vectors"
-            self._engine.sql.publish(vectors, self._seen.version, table, self._settings.publish_format)
-        outcome: dict[str, Any] = {"status": status, "repeated": repeated, "current": self._seen.version}
-        outcome |= {key: entry[key] if entry else None for key in ("version", "reasons", "measures")}
-        if status == OUTDATED:
-            outcome["reasons"] = ["Another run moved the pointer first. Run this one again."]
-        return outcome | {"waiting": self._ledger.waiting(), "changed_files": self._changed_files}
+        status = proposing.decide(self.store, entry) if entry else UNCHANGED
+        self.is_decided = status in (PROMOTED, UNCHANGED)
+        if table and self.is_decided:
+            self.store.note_published(table, table_format)
+            published = None
+            while published != (
+                state := (str(self.store.current()), forgotten_by(self.store))
+            ):  # a rival may be faster
+                self._engine.sql.publish(self.store.version(state[0]) / "vectors", state[0], table, table_format)
+                published = state
+        return self.outcome(status, entry, repeated=entry in self._ledger.entries.values())
 
 
 def _job(inputs: Sequence[Uri], store: Uri, run_id: str, given: dict[str, Any], engine: Engine) -> dict[str, Any]:
     run = _Run(engine, store, run_id, given)
 
-    def record(outcome: dict[str, Any]) -> dict[str, Any]:
+    def write(outcome: dict[str, Any]) -> dict[str, Any]:
         outcome = {"run_id": run_id, "time": now(), **outcome}
         if run.store.exists():
             run.store.outcome(run_id).write_json(outcome)
         return outcome
+
+    def record(outcome: dict[str, Any]) -> dict[str, Any]:
+        """Another run with this id may have been promoted. It is looked for last, so that no later write hides it."""
+        written = write(outcome)
+        if not run.is_decided and (twin := Ledger.of(run.store).promoted_attempt(run_id)):
+            return write(run.outcome(PROMOTED, twin, repeated=True))
+        return written
 
     try:
         with engine.explaining():

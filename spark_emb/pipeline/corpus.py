@@ -104,7 +104,7 @@ def _sort(
                 if stop == span[1]:
                     yield branches[span], counters.pop(span).result()
     finally:
-        shelf.clear()
+        shelf.close()
 
 
 class Corpus:

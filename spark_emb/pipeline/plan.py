@@ -11,11 +11,13 @@ from spark_emb.settings import Settings
 from spark_emb.training.narrowing import chances_of
 from spark_emb.training.schedule import Round, schedule
 from spark_emb.training.shards import BLOCK_BYTES, ShardMap
+from spark_emb.training.spare import MOST_SPARE_BYTES
 from spark_emb.training.tables import Objective, Table
 from spark_emb.training.threads import private_rows
 
 CELL_TOKENS = 6_000_000
 SORTED_IN_MEMORY = 64 << 20
+LOANS_IN_MEMORY = 128 << 20
 _LEAST_TOKENS_PER_PARTITION = 5_000_000  # fewer train for less time than their rows travel
 _LEAST_TOKENS_PER_THREAD = 250_000
 _MOST_PARTITIONS, _MOST_ROUNDS = 256, 1000
@@ -44,6 +46,7 @@ class Plan(Layout):
     threads: int
     steps: list[Round]
     shard_map: ShardMap
+    has_memory_to_spare: bool  # so that a worker may keep a round's for the next
 
     @property
     def layout(self) -> Layout:
@@ -65,12 +68,10 @@ def threads_for(cluster: Cluster, tokens: int, partitions: int, asked: int | Non
     return min(threads, max(_THREADS_GRANTED, cluster.cores))
 
 
-def _training_bytes(table: Table, rows: int, threads: int, is_whole: bool) -> int:
+def _training_bytes(table: Table, rows: int, threads: int) -> int:
     weights = rows * (table.row_bytes + _BYTES_PER_ROW)
-    rounding_gain = 2 if table.dense else 4
-    loans = 0 if is_whole else rows * table.row_bytes // rounding_gain
     private_copies = threads + 1 if threads > 1 else 0  # one for each thread, and their sum
-    return weights + loans + private_copies * min(rows, private_rows(table)) * table.row_bytes
+    return weights + private_copies * min(rows, private_rows(table)) * table.row_bytes
 
 
 class _Planner:
@@ -83,7 +84,7 @@ class _Planner:
         objective = self._objective
         if objective.softmax_tokens:
             return {name: np.arange(table.rows) for name, table in objective.tables.items()}
-        chances = chances_of(objective.counts, 1 / (partitions * rounds))
+        chances = chances_of(objective.occurrences, 1 / (partitions * rounds))
         is_present = np.random.default_rng(0).random(len(chances), np.float32) < chances
         return objective.rows_of(np.flatnonzero(is_present).astype(np.int32))
 
@@ -95,9 +96,10 @@ class _Planner:
             rows = {name: table.rows for name, table in tables.items()}
         else:
             rows = {name: len(needed) for name, needed in self._typical_rows(partitions, rounds).items()}
-        model = sum(_training_bytes(table, rows[name], threads, is_whole) for name, table in tables.items())
+        model = sum(_training_bytes(table, rows[name], threads) for name, table in tables.items())
+        loans = 0 if is_whole else min(LOANS_IN_MEMORY, model // 4)
         text = 3 * 4 * min(CELL_TOKENS, self._tokens // (partitions * rounds))  # a cell, its next, and its new ids
-        task = _PYTHON_BYTES + model + text + _BYTES_PER_WORD * len(self._objective.counts)
+        task = _PYTHON_BYTES + model + loans + text + _BYTES_PER_WORD * len(self._objective.counts)
         claimed_cores = max(cluster.least_cores, min(threads, cluster.most_threads))
         return task * min(partitions, max(1, cluster.cores // claimed_cores))
 
@@ -158,4 +160,6 @@ def make_plan(cluster: Cluster, objective: Objective, tokens: int, settings: Set
     threads = threads_for(cluster, tokens, layout.partitions, settings.threads)
     steps = schedule(settings.epochs, objective.rate, layout.partitions, tokens, settings.rounds, layout.rounds)
     shard_map = ShardMap.of(layout.cuts, {name: table.dim for name, table in objective.tables.items()})
-    return Plan(layout.partitions, layout.rounds, layout.is_whole, layout.cuts, threads, steps, shard_map)
+    for_each_core = _PYTHON_BYTES + _COPIES_OF_A_SHARD * _MOST_SHARD_BYTES + MOST_SPARE_BYTES
+    has_spare = cluster.memory >= cluster.cores * for_each_core
+    return Plan(layout.partitions, layout.rounds, layout.is_whole, layout.cuts, threads, steps, shard_map, has_spare)

@@ -5,6 +5,7 @@
 A single partition that can hold the whole model is its own shard, and then nothing travels.
 """
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -14,9 +15,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from spark_emb.engines.interface import Dataset, Engine
+from spark_emb.engines.parcels import Allowance, Shelf
 from spark_emb.errors import LostPartitionError
 from spark_emb.pipeline.corpus import Cell, Corpus
-from spark_emb.pipeline.plan import Plan
+from spark_emb.pipeline.plan import LOANS_IN_MEMORY, Plan
 from spark_emb.pipeline.sharded import Sharding, Shards
 from spark_emb.training import shards as messages
 from spark_emb.training.averaging import Spectrum
@@ -24,6 +26,7 @@ from spark_emb.training.documents import Documents
 from spark_emb.training.narrowing import Narrowing, Presence, presence_in
 from spark_emb.training.schedule import Round
 from spark_emb.training.shards import Block, Change, Loan, Want
+from spark_emb.training.spare import zeroed_tables
 from spark_emb.training.tables import Effort, Objective, Weights, derive_seed
 from spark_emb.training.threads import train_partition
 
@@ -58,6 +61,7 @@ class _Tasks:
     steps: list[Round]  # one, unless the partition holds the whole model
     threads: int
     corpus_tokens: int
+    keeps_memory: bool
 
     def _fit(
         self,
@@ -103,19 +107,26 @@ class _Tasks:
                 yield from messages.lend(shard, value, self.sharding.rows(value), tables[value.table], wants)
 
     def train(self, partition: int, values: Iterable[Presence | Loan | Cell]) -> Iterator[tuple[int, Change | Effort]]:
-        head, cells = _before_cells(values)
-        presence, *loans = head
+        loans, cells = _before_cells(values)
+        presence = next(loans)
         if not len(presence.words):
             return
         narrowing = Narrowing(self.sharding.objective.open(), presence)
-        if sum(len(loan.values.scales) for loan in loans) != sum(map(len, narrowing.rows.values())):
-            raise LostPartitionError("An executor was lost, and the input gave other records when it was read again.")
         step, tables = self.steps[0], narrowing.objective.tables
-        weights = messages.borrowed(tables, loans)
-        own = (narrowing.renumbered(cell.documents) for cell in cells if step.start <= cell.start < step.stop)
-        effort = self._fit(step, narrowing.objective, weights, own, partition, self.threads)
-        yield from ((shard, effort) for shard in range(self.sharding.shard_map.shards))
-        yield from messages.changes_of(weights, tables, narrowing.rows, loans)
+        shelf = Shelf(Allowance(LOANS_IN_MEMORY))
+        with contextlib.closing(shelf), zeroed_tables(tables, self.keeps_memory) as weights:
+            shelved, missing_rows = [], sum(map(len, narrowing.rows.values()))
+            for loan in loans:
+                missing_rows -= len(loan.values.scales)
+                if loan.start + len(loan.values.scales) <= tables[loan.table].rows:
+                    loan.values.add_to(weights[loan.table], loan.own_rows, tables[loan.table])
+                    shelved.append(shelf.hold(loan, loan.values.codes.nbytes))
+            if missing_rows:
+                raise LostPartitionError("An executor was lost, and the input gave other records when read again.")
+            own = (narrowing.renumbered(cell.documents) for cell in cells if step.start <= cell.start < step.stop)
+            effort = self._fit(step, narrowing.objective, weights, own, partition, self.threads)
+            yield from ((shard, effort) for shard in range(self.sharding.shard_map.shards))
+            yield from messages.changes_of(weights, tables, narrowing.rows, (fetch() for fetch in shelved))
 
     def average(
         self, spectra: dict[str, Spectrum], gain: float, shard: int, values: Iterable[Change | Effort | Block]
@@ -174,7 +185,8 @@ class Rounds:
         steps = [dataclasses.replace(step, first_rate=step.first_rate / 2**caution) for step in steps]
         step = steps[0]
         threads = 1 if step.is_warm_up and not self.plan.is_whole else self.plan.threads
-        tasks = _Tasks(self.sharding, steps, threads, self._corpus.tokens)
+        keeps_memory = self.plan.has_memory_to_spare and step.progress(step.stop) < 1
+        tasks = _Tasks(self.sharding, steps, threads, self._corpus.tokens, keeps_memory)
         if self.plan.is_whole:
             return self._train_whole(shards, tasks)
 
@@ -187,7 +199,7 @@ class Rounds:
             if span not in self._wants:
                 self._wants[span] = presences.map(tasks.want).exchange(shard_count).keep()
             wants = self._wants[span]
-        loans = wants.chain(shards.blocks).map(tasks.lend).exchange(presences.partitions)
+        loans = wants.chain(shards.blocks).map(tasks.lend).exchange(presences.partitions, ordered=False)
         changes = presences.chain(loans, cells).map(tasks.train, cores=threads).exchange(shard_count)
         loans.forget()
         averaged = changes.chain(shards.blocks).map(

@@ -24,14 +24,13 @@ from spark_emb.progress import Progress
 from spark_emb.publishing import FolderKind
 from spark_emb.reading.arrays import from_numpy
 from spark_emb.reading.columns import find_column
-from spark_emb.reading.records import FILE, NOTE, TEXT
+from spark_emb.reading.records import FILE, ID_NAMES, NOTE, TEXT
 from spark_emb.reading.widening import conformed, widened
 from spark_emb.settings import RowSettings
 from spark_emb.storage import Place, Uri
 from spark_emb.text.tokenizer import Tokenizer
 
 TABLE = FolderKind("table written by spark-emb", "_spark_emb.json", "spark-emb table")
-_ID_NAMES = ("id", "id_str")
 _FILE_BYTES = 32 << 20
 _SLOW_ROWS_TOGETHER = 2048
 
@@ -52,7 +51,7 @@ class TokenMapper:
 
 def _id_name(survey: Survey, settings: RowSettings) -> str | None:
     """None if rows must be numbered. Ids are never made up beside real ones."""
-    name = settings.id_column or next((name for name in _ID_NAMES if survey.has(name)), None)
+    name = settings.id_column or next((name for name in ID_NAMES if survey.has(name)), None)
     for file, columns in sorted(survey.columns.items()):
         if name and name not in columns:
             raise survey.lacking(name, file)
@@ -177,10 +176,10 @@ def write_rows(source: Any, output: Uri, name: str, make: MakeMapper, settings: 
     def job(engine: Engine) -> dict[str, Any]:
         progress, target = Progress(settings.quiet), engine.locate(output)
         TABLE.check(target, settings.overwrite)
-        wanted = [settings.id_column] if settings.id_column else _ID_NAMES
+        wanted = [settings.id_column] if settings.id_column else ID_NAMES
         records = read(engine, source, settings, list(dict.fromkeys([*wanted, *settings.keep])), [target])
         mapper, description = make(engine.locate)
-        with progress.stage("read", f"Reading {engine.description}"), progress.reading(engine.share_read):
+        with progress.reading("read", engine.description, engine.share_read):
             rows, names = _with_ids(engine, records, settings)
         _check_name(name, names)
         if mapper.is_slow and rows.partitions < engine.cluster.slots:

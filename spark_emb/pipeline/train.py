@@ -6,9 +6,11 @@ import hashlib
 import json
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
 from spark_emb import settings as groups
@@ -61,6 +63,7 @@ class Counted:
     vocabulary: Vocabulary
     totals: Totals
     tokens: int  # of the vocabulary's words in the text
+    fresh_counts: np.ndarray | None = None  # in the text, if the vocabulary's counts hold earlier ones too
 
 
 class Training:
@@ -70,13 +73,13 @@ class Training:
         self.engine, self.settings, self.progress = engine, settings, progress
         self._checkpoints: Checkpoints | None = None
 
-    def tokenize(self, records: Records, tokenizer: Tokenizer | None = None) -> Text:
+    def tokenize(self, records: Records, tokenizer: Tokenizer | None = None, announced: bool = True) -> Text:
         """By the settings, unless a tokenizer is given."""
         engine, settings, for_arrays = self.engine, self.settings, None
         if tokenizer is None:  # token arrays are verbatim, so queries must be too
             tokenizer = new_tokenizer(engine.locate, settings)
             for_arrays = new_tokenizer(engine.locate, dataclasses.replace(settings, tokenizer="whitespace"))
-        with self.progress.stage("count", f"Reading {engine.description}"), self.progress.reading(engine.share_read):
+        with self.progress.reading("count", engine.description, engine.share_read) if announced else nullcontext():
             text = tokenize(engine, records, tokenizer, for_arrays)
         text.tally.check(settings.max_bad_share, settings.encoding)
         self.settings = dataclasses.replace(settings, tokenizer=text.tokenizer.name)
@@ -126,9 +129,8 @@ class Training:
             )
         return plan
 
-    def _loop(self, counted: Counted, objective: Objective, start: Start | None) -> Loop:
+    def _loop(self, counted: Counted, encoded: Encoded, objective: Objective, start: Start | None) -> Loop:
         engine, shared_objective = self.engine, self.engine.broadcast(objective)
-        encoded = self._encode(counted)
         plan = self._plan(objective, encoded.tokens)
         corpus = Corpus(encoded, shared_objective, plan, self.settings)
         counted.text.release()
@@ -178,8 +180,10 @@ class Training:
         with self.progress.stage("encode", f"Encoding {counted.tokens:,} tokens of {len(counted.vocabulary):,} words"):
             if output:
                 self._find_checkpoints(counted, output)
+            encoded = self._encode(counted)
             objective = OBJECTIVES[self.settings.model](counted.vocabulary, self.settings)
-            loop = self._loop(counted, objective, start)
+            objective.fresh_counts = counted.fresh_counts
+            loop = self._loop(counted, encoded, objective, start)
         recoveries = 0
         while True:
             try:

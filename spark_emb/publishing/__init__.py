@@ -8,6 +8,7 @@ which the job's files are brought into view (`committing`).
 """
 
 from spark_emb.publishing.folders import FolderKind, naming_failures, refuse_if_taken
+from spark_emb.publishing.staging import discard_staging, has_debris
 from spark_emb.publishing.tickets import read_listed
 
-__all__ = ["FolderKind", "naming_failures", "read_listed", "refuse_if_taken"]
+__all__ = ["FolderKind", "discard_staging", "has_debris", "naming_failures", "read_listed", "refuse_if_taken"]

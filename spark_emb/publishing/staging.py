@@ -26,6 +26,16 @@ def discard(staging: Place) -> None:
         staging.files.discard(staging.path)
 
 
+def discard_staging(target: Place) -> None:
+    for staging in left_beside(target) if target.files.may_swap else ():
+        discard(staging)
+
+
+def has_debris(target: Place) -> bool:
+    """Whether a job that was killed may have left files in or beside the folder. Writing it again clears them."""
+    return bool(Listing(target).owners or (target.files.may_swap and left_beside(target)))
+
+
 @contextlib.contextmanager
 def staged_beside(target: Place) -> Iterator[Place]:
     staging = target.beside(f"{uuid.uuid4().hex[:12]}.staged")

@@ -14,6 +14,7 @@ FILE = "_spark_emb_file"
 POST = "_spark_emb_post"  # int64 that stands for the id of the post whose text this is; null without an id
 ROLE = "_spark_emb_role"  # int8, a Role
 OWN_COLUMNS = (TEXT, NOTE, FILE, POST, ROLE)
+ID_NAMES = ("id", "id_str")  # of a column that identifies a record
 A_DATAFRAME = "The DataFrame"  # in place of a file's name
 
 USED, EMPTY, REPAIRED = "used", "empty", "repaired"

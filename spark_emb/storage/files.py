@@ -12,6 +12,7 @@ from pathlib import Path
 
 class FileSystem(abc.ABC):
     may_swap = False  # whether `swap_in` is worth trying
+    creates_atomically = False  # not so on object stores: a rival's client or the server may ignore the condition
 
     @abc.abstractmethod
     def exists(self, path: str) -> bool: ...

@@ -38,6 +38,7 @@ def _create_in_place(path: str, content: bytes) -> bool:
 
 class LocalFiles(FileSystem):
     may_swap = True
+    creates_atomically = True
 
     def exists(self, path: str) -> bool:
         return os.path.lexists(path)

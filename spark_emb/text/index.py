@@ -101,6 +101,19 @@ def _refill(slots: np.ndarray, hashes: np.ndarray) -> None:
         slots[slot, 0], slots[slot, 1] = hashes[word], word
 
 
+@kernel
+def _hash_each(data: np.ndarray, offsets: np.ndarray, hashes: np.ndarray) -> None:
+    for i in range(len(hashes)):
+        hashes[i] = _hash(data, offsets[i], offsets[i + 1])
+
+
+def hashes_of(strings: pa.Array) -> np.ndarray:
+    """Stores keep these as fingerprints, so the hash must never change."""
+    hashes = np.empty(len(strings), np.int64)
+    _hash_each(*buffers(strings), hashes)
+    return hashes.view(np.uint64)
+
+
 def _grown(array: np.ndarray, size: int) -> np.ndarray:
     grown = np.empty(size, array.dtype)
     grown[: len(array)] = array

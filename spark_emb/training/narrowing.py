@@ -9,6 +9,8 @@ import numpy as np
 from spark_emb.training.documents import Documents, positions_of
 from spark_emb.training.tables import Objective
 
+_ALWAYS_PRESENT = 256  # most frequent words, so that even a monotonous text has negatives unlike its own words
+
 
 @dataclass(frozen=True)
 class Presence:
@@ -31,7 +33,7 @@ class PresenceCounter:
 
     def result(self) -> Presence:
         if self._tokens:
-            self._present[:2] = True  # a negative sample must be able to differ from its target
+            self._present[:_ALWAYS_PRESENT] = True
         return Presence(np.flatnonzero(self._present).astype(np.int32), self._tokens / self._corpus_tokens)
 
 
@@ -65,7 +67,9 @@ class Narrowing:
         if self._presence is None:
             return self._whole
         words = self._presence.words
-        return self._whole.narrowed(words, chances_of(self._whole.counts[words], self._presence.share))
+        chances = chances_of(self._whole.occurrences[words], self._presence.share)
+        chances[:_ALWAYS_PRESENT] = 1
+        return self._whole.narrowed(words, chances)
 
     @functools.cached_property
     def _numbers(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What rounds, averaging and checkpoints know of a model: named tables of rows, and a way to train them."""
 
 import abc
+import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -123,9 +124,17 @@ class Objective(abc.ABC):
 
     tables: dict[str, Table]
     rate: float
-    counts: np.ndarray  # how often an epoch meets each word
+    counts: np.ndarray  # of each word, in all that the model learns from
+    fresh_counts: np.ndarray | None = None  # in this run's corpus, if it is not all
     softmax_tokens = 0.0  # that need a full softmax in each epoch
     judges_on_every_word = False
+
+    @functools.cached_property
+    def occurrences(self) -> np.ndarray:
+        """How often an epoch can be expected to meet each word."""
+        if self.fresh_counts is None:
+            return self.counts
+        return np.maximum(self.fresh_counts, self.counts * (max(self.fresh_counts.sum(), 1) / self.counts.sum()))
 
     @abc.abstractmethod
     def learner(self) -> Learner: ...

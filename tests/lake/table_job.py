@@ -1,7 +1,9 @@
 """Refresh from a Delta or Iceberg table, and publish to one. Run by spark-submit: FORMAT FOLDER."""
 
+import pathlib
 import sys
 
+import pyarrow.parquet as pq
 from pyspark.sql import SparkSession
 
 import spark_emb
@@ -10,12 +12,12 @@ from tests import planted
 kind, folder = sys.argv[1:]
 spark = SparkSession.builder.getOrCreate()
 prefix = "lake.db." if kind == "iceberg" else ""
-spark.sql(f"CREATE TABLE {prefix}posts (day int, text string) USING {kind}")
+spark.sql(f"CREATE TABLE {prefix}posts (day int, text string) USING {kind} PARTITIONED BY (day)")
 
 
 def refresh(day, source, **settings):
     rows = spark.createDataFrame([(day, text) for text in planted.documents(1500, day)], "day int, text string")
-    rows.write.insertInto(f"{prefix}posts")
+    rows.select(spark.table(f"{prefix}posts").columns).write.insertInto(f"{prefix}posts")
     outcome = spark_emb.refresh(source, f"{folder}/store", f"day{day}", **settings)
     assert outcome["status"] == "promoted", outcome
     published = spark.table(f"{prefix}words").orderBy("id").collect()
@@ -25,12 +27,21 @@ def refresh(day, source, **settings):
 
 
 publishing = {"publish_table": f"{prefix}words", "publish_format": kind}
-refresh(1, f"{prefix}posts", init=True, format="table", range_column="day", **publishing, **planted.SMALL)
+refresh(1, f"{prefix}posts", init=True, format="table", **publishing, **planted.SMALL)
 # Compaction rewrites the files of rows that were consumed.
 spark.sql("OPTIMIZE posts" if kind == "delta" else "CALL lake.system.rewrite_data_files('db.posts')")
 assert refresh(2, f"{prefix}posts")["measures"]["volume"] == 15_000
+# After an append, only the appended files are read.
+outcome = refresh(3, f"{prefix}posts")
+assert (outcome["measures"]["volume"], outcome["seen_records"], outcome["seen_files"] > 0) == (15_000, 0, True), outcome
 
 spark.sql(f"DELETE FROM {prefix}posts WHERE day = 1")
-by_path = spark_emb.train(f"{folder}/warehouse/{'db/' * (kind == 'iceberg')}posts", **planted.SMALL)
-assert by_path.info["records"]["read"] == 1500
+path = f"{folder}/warehouse/{'db/' * (kind == 'iceberg')}posts"
+assert spark_emb.train(path, **planted.SMALL).info["records"]["read"] == 3000
+assert spark_emb.refresh(path, f"{folder}/store", "by path", format=kind)["status"] == "unchanged"
+
+assert spark_emb.forget(f"{folder}/store", "hamster")["tables"] == [f"{prefix}words"]
+published = pathlib.Path(path).with_name("words").rglob("*.parquet")
+words = [pq.read_table(file) for file in published if "_delta_log" not in str(file)]
+assert sum(map(len, words)) == spark.table(f"{prefix}words").count() == len(spark_emb.load(f"{folder}/store"))
 print("All held")

@@ -16,9 +16,12 @@ from pyarrow import fs
 import spark_emb
 from spark_emb.embedding.model import read_embedding
 from spark_emb.errors import ModelError
+from spark_emb.lake.ledger import Ledger
+from spark_emb.lake.store import Store
 from spark_emb.storage import locate
 from tests import planted, processes
 from tests.processes import ROOT, SMALL_FLAGS, SPARK_EMB, family, free_port, kill
+from tests.test_store_races import JOBS, refresh
 
 KEY, SECRET, REGION = "dummy-key", "dummy-secret-value", "us-east-1"
 
@@ -109,21 +112,21 @@ def test_a_killed_training_resumes_from_s3_and_overwrites_cleanly(endpoint, buck
 
 
 def test_a_store_on_s3_survives_a_kill_and_a_race_and_holds_no_secret(endpoint, bucket, flags):
-    def refresh(day, *more):
+    def start(day, *more):
         store = ["--store", "s3a://lake/store", "--run-id", f"day{day}", "--json"]
         return processes.start(*SPARK_EMB, "refresh", f"s3a://lake/input/date={day}", *store, *flags, *more)
 
-    runs = [processes.finish(refresh(0, "--init"))]
+    runs = [processes.finish(start(0, "--init"))]
     assert runs[0].returncode == 0, runs[0].stderr
-    killed = refresh(1)
+    killed = start(1)
     while not contents(bucket, "lake/store/ledger").get("lake/store/ledger/day1.json"):
         assert killed.poll() is None, killed.stderr.read()
     kill([killed, *family(killed)])
     assert killed.wait() != 0
     assert without_java(endpoint, "neighbors", "s3a://lake/store", "red")["red"][0]["word"] in planted.TOPICS["colour"]
 
-    runs += map(processes.finish, [refresh(1), refresh(2)])
-    runs += [processes.finish(refresh(day)) for day, run in zip((1, 2), runs[1:], strict=True) if run.returncode]
+    runs += map(processes.finish, [start(1), start(2)])
+    runs += [processes.finish(start(day)) for day, run in zip((1, 2), runs[1:], strict=True) if run.returncode]
     versions = {row["version"]: row for row in without_java(endpoint, "versions", "s3://lake/store")}
     lineage = [next(name for name, row in versions.items() if row["current"])]
     while versions[lineage[-1]]["parent"]:
@@ -158,6 +161,23 @@ def test_one_writer_creates_a_file_without_java(lake):
         with ThreadPoolExecutor(8) as pool:
             created = list(pool.map(place.create_json, range(8)))
         assert (created.count(True), created[place.read_json()]) == (1, True)
+
+
+def test_jobs_that_race_for_a_store_leave_a_whole_current_version(lake, bucket):
+    for turn, names in enumerate([("promote", "prune"), ("refresh", "another refresh"), ("refresh", "forget")] * 3):
+        root = lake / f"contested-{turn}"
+        assert [refresh(run_id, root) for run_id in "ab"] == ["promoted"] * 2
+        with ThreadPoolExecutor(2) as pool:
+            runs = [pool.submit(JOBS[name], root) for name in names]
+        assert all(run.exception() is None or isinstance(run.exception(), ModelError) for run in runs)
+        store = Store(root)
+        words = read_embedding(store.existing_version(store.current())).words
+        if "another refresh" in names:
+            lineage = [entry["version"] for entry in Ledger.of(store).lineage]
+            assert [run.result() == "promoted" for run in runs] == ["c" in lineage, "d" in lineage]
+        if "forget" in names:
+            assert (runs[1].exception(), "zelda" in words) == (None, False)
+            assert not any(b"zelda" in content for content in contents(bucket, f"lake/contested-{turn}").values())
 
 
 def test_racing_overwrites_without_java_leave_one_model(lake, bucket, tmp_path):

@@ -81,10 +81,10 @@ def _python_memory(context: SparkContext, executors: int, cores: int) -> tuple[i
         usual_factor = 0.4 if master == "k8s" else 0.1
         factor = float(context.getConf().get("spark.executor.memoryOverheadFactor") or usual_factor)
         return max(_LEAST_OVERHEAD, int(factor * heap)), _more_overhead
-    # A standalone cluster sets no limit, so this takes half of what the executor's machine has left.
+    # A standalone cluster sets no limit, so this takes two thirds of what the executor's machine has left.
     machine = context.parallelize([0], 1).map(lambda _: usable_memory()).first()
     share = machine // executors if master == "local-cluster" else machine
-    return max(_GIB, (share - heap) // 2), _more_overhead
+    return max(_GIB, (share - heap) * 2 // 3), _more_overhead
 
 
 def survey(context: SparkContext) -> Cluster:

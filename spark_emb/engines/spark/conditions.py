@@ -1,6 +1,7 @@
 """Apply --where to files that Spark does not parse itself."""
 
 import contextlib
+import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -48,13 +49,14 @@ def _conjuncts(expression: Any) -> Iterator[Any]:
 
 
 def _folders_frame(spark: SparkSession, folders: list[dict[str, str | None]], keys: list[str]) -> DataFrame:
-    rows = [[number, *(values[key] for key in keys)] for number, values in enumerate(folders)]
-    frame = spark.createDataFrame(rows, ", ".join(["_0 int", *(f"_{i + 1} string" for i in range(len(keys)))]))
-    columns = [sql.col("_0").alias(_FILE_NUMBER)]
-    for number, key in enumerate(keys, 1):
+    """Not by createDataFrame, which would make this session the user's active one."""
+    rows = json.dumps([[values[key] for key in keys] for values in folders])
+    frame = spark.range(1).select(sql.posexplode(sql.from_json(sql.lit(rows), "array<array<string>>")))
+    columns = [sql.col("pos").alias(_FILE_NUMBER)]
+    for number, key in enumerate(keys):
         kinds = {type(typed_value(values[key])) for values in folders}
         spark_type = "string" if str in kinds else "double" if float in kinds else "long"
-        columns.append(sql.col(f"_{number}").cast(spark_type).alias(key))
+        columns.append(sql.col("col")[number].cast(spark_type).alias(key))
     return frame.select(*columns)
 
 

@@ -111,11 +111,13 @@ def _keyed(encoder: Encoder, first_key: int = 0) -> Encode:
     return encode
 
 
-def _through_arrow(frame: DataFrame, run: Callable[[int, Iterable[Any]], Iterator[Frame]], jvm: Any) -> Any:
+def _through_arrow(
+    frame: DataFrame, run: Callable[[int, Iterable[Any]], Iterator[Frame]], first_partition: int, jvm: Any
+) -> Any:
     def as_rows(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         context = TaskContext.get()
         assert context
-        frames = run(context.partitionId(), batches)
+        frames = run(context.partitionId() - first_partition, batches)
         while some := [bytes(frame) for frame in itertools.islice(frames, 16)]:
             yield pa.record_batch({"frame": pa.array(some, pa.binary())})
 
@@ -140,7 +142,7 @@ class SparkDataset(Dataset[T]):
     def _run_segment(self, segment: Segment, encode: Encode, sizes_before: list[int], stays: bool) -> Any:
         run = segment.run(encode, sizes_before)
         if isinstance(segment.source, DataFrame):
-            return _through_arrow(segment.source, run, self._holdings.jvm)
+            return _through_arrow(segment.source, run, sum(sizes_before), self._holdings.jvm)
         rdd: Any = segment.source.mapPartitionsWithIndex(lambda number, frames: run(number, decode(frames)), stays)
         rdd._bypass_serializer = True
         if profile := self._holdings.profile(self._cores):
@@ -178,8 +180,8 @@ class SparkDataset(Dataset[T]):
         segments = [Segment(each.source, (*each.tasks, (task, before))) for before, each in enumerate(self.segments)]
         return SparkDataset(self._holdings, segments, max(cores, self._cores))
 
-    def exchange(self: "SparkDataset[tuple[int, U]]", partitions: int) -> Dataset[U]:
-        jvm, encoder = self._holdings.jvm, self._holdings.encoder(exchange=True)
+    def exchange(self: "SparkDataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> Dataset[U]:
+        jvm, encoder = self._holdings.jvm, self._holdings.encoder(exchange=ordered)
         pairs = jvm.PairwiseRDD(self._run(_keyed(encoder), stays=False).rdd()).asJavaPairRDD()
         arrived = pairs.partitionBy(jvm.org.apache.spark.HashPartitioner(partitions))
         release = self._holdings.releasing(lambda: arrived.rdd().cleanShuffleDependencies(False), encoder)
@@ -206,7 +208,7 @@ class SparkDataset(Dataset[T]):
         if frames.partitioner().isPresent():
             return frames
         own: Any = self._of_frames(frames).map(lambda partition, values: ((partition, value) for value in values))
-        return own.exchange(frames.getNumPartitions())._aligned()
+        return own.exchange(frames.getNumPartitions(), ordered=False)._aligned()
 
     def chain(self, *others: Dataset[Any]) -> Dataset[Any]:
         links: list[Any] = [self, *others]

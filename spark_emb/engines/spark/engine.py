@@ -23,7 +23,7 @@ from spark_emb.reading.files import InputFile, LocalLister, list_files
 from spark_emb.reading.kinds import is_named_columnar
 from spark_emb.reading.pieces import plan, read_pieces
 from spark_emb.reading.records import Request
-from spark_emb.settings import JobSettings
+from spark_emb.settings import RunSettings
 from spark_emb.storage import Place, Uri, without_secrets
 
 
@@ -117,7 +117,7 @@ class SparkEngine(Engine):
 
 
 @contextlib.contextmanager
-def spark_engine(settings: JobSettings) -> Iterator[SparkEngine]:
+def spark_engine(settings: RunSettings) -> Iterator[SparkEngine]:
     session_lasts = session_is_running()
     with spark_session(settings) as spark, contextlib.ExitStack() as resources:
         yield SparkEngine(spark, resources, session_lasts)

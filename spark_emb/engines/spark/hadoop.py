@@ -57,7 +57,7 @@ def spark_uri(place: Place) -> str:
 class HadoopFiles(RemoteFiles):
     def __init__(self, hadoop: Hadoop, files: Any) -> None:
         self._hadoop, self._path, self._files = hadoop, hadoop.path, files
-        self._atomic = files.getUri().getScheme() in _RENAMES_ATOMICALLY
+        self._atomic = self.creates_atomically = files.getUri().getScheme() in _RENAMES_ATOMICALLY
 
     @as_os_errors()
     def exists(self, path: str) -> bool:

@@ -21,7 +21,7 @@ from spark_emb.engines.spark.failures import explained
 from spark_emb.engines.spark.java import java_home
 from spark_emb.errors import SettingError, TrainingError
 from spark_emb.machine import usable_cores, usable_memory
-from spark_emb.settings import JobSettings
+from spark_emb.settings import RunSettings
 
 # The optimising compiler is kept for the loops over records. Left alone, it takes a core while Spark starts.
 _COMPILER_OPTIONS = (
@@ -36,6 +36,7 @@ _OWN_SESSION = {
     "spark.shuffle.compress": "false",
     "spark.executor.defaultJavaOptions": _COMPILER_OPTIONS,
 }
+_ON_ONE_MACHINE = {"spark.executor.defaultJavaOptions": _JAVA_OPTIONS}  # whose memory the executors share
 _SQL_SETTINGS = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # or a timestamp from pandas makes a file unreadable
     "spark.sql.files.ignoreCorruptFiles": "false",
@@ -43,11 +44,11 @@ _SQL_SETTINGS = {
 }
 
 
-def _embedded_conf(settings: JobSettings) -> dict[str, str]:
+def _embedded_conf(settings: RunSettings) -> dict[str, str]:
     master = settings.master or settings.conf.get("spark.master") or f"local[{usable_cores()},4]"
     conf = {"spark.master": master, "spark.app.name": "spark-emb", **_OWN_SESSION}
     if master.startswith("local"):
-        conf |= {
+        conf |= _ON_ONE_MACHINE | {
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.driver.host": "127.0.0.1",
             "spark.ui.enabled": "false",
@@ -107,7 +108,7 @@ def _start_workers(context: SparkContext) -> None:
         threading.Thread(target=load_package, daemon=True).start()
 
 
-def start_embedded(settings: JobSettings) -> SparkSession:
+def start_embedded(settings: RunSettings) -> SparkSession:
     conf = _embedded_conf(settings)
     environment = {"JAVA_HOME": str(java_home()), "PYSPARK_PYTHON": os.environ.get("PYSPARK_PYTHON", sys.executable)}
     if conf["spark.master"].startswith("local"):
@@ -129,7 +130,7 @@ def session_is_running() -> bool:
     return SparkContext._active_spark_context is not None
 
 
-def _given_session(settings: JobSettings) -> SparkSession | None:
+def _given_session(settings: RunSettings) -> SparkSession | None:
     if session_is_running():
         if settings.master or settings.conf:
             raise SettingError("A Spark session is running, so master and conf cannot apply. Set them on the session.")
@@ -139,21 +140,24 @@ def _given_session(settings: JobSettings) -> SparkSession | None:
     return _submitted_session(settings)
 
 
-def _submitted_session(settings: JobSettings) -> SparkSession:
+def _submitted_session(settings: RunSettings) -> SparkSession:
     """Spark logs nothing unless spark.log.level says so: its errors quote records, and the job explains them."""
     SparkContext._ensure_initialized()
     jvm: Any = SparkContext._jvm
     jvm.org.apache.spark.deploy.SparkHadoopUtil.get().log()  # sets up logging, which would undo an earlier level
     jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.OFF)
     submitted = SparkConf()
-    conf = {key: submitted.get(key, value) for key, value in (_OWN_SESSION | {"spark.log.level": "OFF"}).items()}
+    defaults = _OWN_SESSION | {"spark.log.level": "OFF"}
+    if (settings.master or submitted.get("spark.master", "")).startswith("local"):
+        defaults |= _ON_ONE_MACHINE
+    conf = {key: submitted.get(key, value) for key, value in defaults.items()}
     master = {"spark.master": settings.master} if settings.master else {}
     _prepare(SparkContext(conf=SparkConf().setAll(list({**conf, **settings.conf, **master}.items()))))
     return SparkSession.builder.getOrCreate()
 
 
 @contextlib.contextmanager
-def spark_session(settings: JobSettings) -> Iterator[SparkSession]:
+def spark_session(settings: RunSettings) -> Iterator[SparkSession]:
     """A session that was given is left running, with its settings as they were."""
     with explained(), contextlib.ExitStack() as stack:
         spark = _given_session(settings)

@@ -8,22 +8,20 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from spark_emb.engines.interface import Records
-from spark_emb.engines.spark import conditions, frames, ranges
+from spark_emb.engines.spark import catalog, conditions, frames
 from spark_emb.engines.spark.datasets import Holdings, Segment, SparkDataset
 from spark_emb.engines.spark.failures import file_name
-from spark_emb.engines.spark.hadoop import Hadoop, spark_uri
+from spark_emb.engines.spark.hadoop import Hadoop
 from spark_emb.engines.spark.inputs import spark_paths
-from spark_emb.errors import ModelError, SettingError
+from spark_emb.engines.spark.snapshots import Snapshot
 from spark_emb.reading.files import InputFile
 from spark_emb.reading.names import suffix_of
 from spark_emb.reading.records import Request
-from spark_emb.storage import Place, Uri
-
-_PUBLISHED_COLUMNS = ["id", "word", "count", "vector", "version"]
+from spark_emb.storage import Place, Uri, without_secrets
 
 
 def _partition_root(file: InputFile) -> str:
@@ -82,10 +80,17 @@ class SparkSql:
             parts.append(self.read_frame(frame, str(alike[0]), request, where, of_files=True))
         return parts
 
-    def new_rows(
-        self, frame: DataFrame, range_column: str, old: Sequence[Sequence[str]], where: str | None
-    ) -> tuple[DataFrame, list[list[str]]]:
-        return ranges.new_rows(frame.where(where) if where else frame, range_column, old)
+    def data_files(self, name: Uri, kind: str) -> dict[str, list[int]] | None:
+        return Snapshot(self._spark, name, kind).files()
+
+    def read_data_files(
+        self, name: Uri, kind: str, files: Sequence[str], request: Request, where: str | None
+    ) -> Records:
+        rows = Snapshot(self._spark, name, kind).rows_of(files, where)
+        return self.read_frame(rows, without_secrets(name), request, None, of_files=True)
+
+    def within_ranges(self, name: Uri, kind: str, column: str, ranges: Sequence[Sequence[str]]) -> str:
+        return Snapshot(self._spark, name, kind).within(column, ranges)
 
     def columns_in(self, where: str) -> list[str]:
         return conditions.columns_in(self._spark, where)
@@ -102,23 +107,8 @@ class SparkSql:
         return rows.each(lambda batch: batch.rename_columns(names))
 
     def check_publishable(self, table: str) -> None:
-        spark = self._spark
-        own_catalog = spark.conf.get(f"spark.sql.catalog.{table.partition('.')[0]}", None)
-        is_in_memory = not own_catalog and spark.conf.get("spark.sql.catalogImplementation") == "in-memory"
-        if is_in_memory and not self._session_lasts:
-            raise SettingError(
-                f"This session's catalog is in memory, so the table {table} would end with the job. "
-                "Name a table of another catalog, or pass --conf spark.sql.catalogImplementation=hive."
-            )
-        if spark.catalog.tableExists(table) and spark.table(table).columns != _PUBLISHED_COLUMNS:
-            raise ModelError(f"The table {table} exists and was not published by spark-emb. Choose another name.")
+        catalog.check_publishable(self._spark, table, self._session_lasts)
 
-    def publish(self, vectors: Place, version: str, table: str, table_format: str) -> None:
-        """Delta and Iceberg switch in one commit; a Parquet table is briefly empty."""
+    def publish(self, vectors: Place, version: str, table: str, table_format: str, erase_history: bool = False) -> None:
         self.check_publishable(table)
-        rows = self._spark.read.parquet(spark_uri(vectors)).withColumn("version", sql.lit(version))
-        if self._spark.catalog.tableExists(table):
-            rows.write.insertInto(table, overwrite=True)
-            SparkSession.active().catalog.refreshTable(table)  # the caller's session remembers the old files
-        else:
-            rows.write.format(table_format).saveAsTable(table)
+        catalog.publish(self._spark, vectors, version, table, table_format, erase_history)

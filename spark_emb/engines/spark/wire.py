@@ -25,7 +25,7 @@ Frame = bytes | memoryview
 
 
 class _Header(NamedTuple):
-    exchange: int  # 0 if the value was not exchanged
+    exchange: int  # 0 unless the value must be put in order with the others of its exchange
     sender: int
     size: int
     is_in_file: bool
@@ -100,7 +100,7 @@ def _by_sender(runs: Iterable[tuple[_Header, memoryview | str]]) -> Iterator[Any
             _, next_one = held.pop()
             yield shelf.get(next_one) if isinstance(next_one, int) else _opened(next_one)
     finally:
-        shelf.clear()
+        shelf.close()
 
 
 def decode(frames: Iterable[Frame]) -> Iterator[Any]:
