@@ -3,6 +3,7 @@
 import argparse
 import re
 import shutil
+import time
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
@@ -12,9 +13,7 @@ from sklearn.preprocessing import StandardScaler
 import spark_emb
 from benchmarks import harness
 from benchmarks.harness import TESTS, WORK, heading, row
-from spark_emb.engines.spark.session import start_embedded
 from spark_emb.lake.store import Store
-from spark_emb.settings import Settings
 from spark_emb.storage import locate
 
 LAKE = WORK / "lake"
@@ -124,14 +123,43 @@ def hundred():
             )
 
 
+def year():
+    """Every night is given the whole lake. The vocabulary is capped, so that only the history grows."""
+    heading("Night", "Files in the lake", "Records trained before", "Seconds, median of five nights")
+    lines, files, seconds = part(0, 1), 4, []
+    each = len(lines) // (366 * files)
+    for night in range(366):
+        (folder := LAKE / f"year/night={night}").mkdir(parents=True)
+        for number in range(files):
+            first = (night * files + number) * each
+            (folder / f"{number}.txt").write_text("\n".join(lines[first : first + each]))
+        start = {
+            "init": True,
+            "max_vocab": 2000,
+            "dim": 32,
+            "epochs": 1,
+            "pending_days": 0,
+            "max_lost": 1,
+            "min_cosine": -1,
+        }
+        began = time.perf_counter()
+        outcome = spark_emb.refresh(
+            LAKE / "year", LAKE / "of-a-year", f"n{night}", quiet=True, **({} if night else start | {"min_signal": 0})
+        )
+        seconds.append(time.perf_counter() - began)
+        assert outcome["status"] == "promoted", outcome
+        if night in (10, 365):
+            row(night, files * (night + 1), night * files * each, float(np.median(seconds[-5:])))
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (ten_days, noise, planted, hundred)}
+    tables = {table.__name__: table for table in (ten_days, noise, planted, hundred, year)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
     chosen = parser.parse_args().tables
     shutil.rmtree(LAKE, ignore_errors=True)
     LAKE.mkdir(parents=True)
-    with start_embedded(Settings()):
+    if chosen != ["year"]:
         refresh("first", "first", part(0, 0.7), init=True)
-        for name in chosen:
-            tables[name]()
+    for name in chosen:
+        tables[name]()

@@ -1,4 +1,4 @@
-"""An Airflow 3 DAG that refreshes a store with each day's data. It needs no spark_emb where Airflow runs.
+"""A DAG for Airflow 3.2 or later that refreshes a store with each day's data. Airflow needs no spark_emb.
 
 Variables: spark_emb_input (holds date=YYYY-MM-DD folders), spark_emb_store, and spark_emb_job (jobs/refresh.py).
 Optional: spark_emb_storage_conn, the connection that Airflow reads the store with.
