@@ -13,15 +13,13 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from spark_emb.engines.interface import Dataset, Engine, File, Records
 from spark_emb.lake import fingerprints
 from spark_emb.lake.fingerprints import MARK, Fingerprinted, Found
 from spark_emb.lake.seen import Holder
 from spark_emb.pipeline.sharing import shares
-from spark_emb.reading.arrays import from_numpy, null_where, scalar
-from spark_emb.reading.records import NOTE, TEXT
+from spark_emb.reading.batches import skipped
 from spark_emb.storage import Place
 
 SEEN = "seen"
@@ -91,11 +89,7 @@ def _as_seen(batches: Iterable[pa.RecordBatch], packed_rows: np.ndarray) -> Iter
     is_seen, first = np.unpackbits(packed_rows).view(np.bool_), 0
     for batch in batches:
         own, first = is_seen[first : first + len(batch)], first + len(batch)
-        if own.any():
-            mask = from_numpy(np.pad(own, (0, len(batch) - len(own))))
-            changed = {TEXT: null_where(mask, batch[TEXT]), NOTE: pc.if_else(mask, scalar(SEEN), batch[NOTE])}
-            batch = pa.record_batch(dict(zip(batch.schema.names, batch.columns, strict=True)) | changed)
-        yield batch
+        yield skipped(batch, np.pad(own, (0, len(batch) - len(own))), SEEN)
 
 
 def _packed_rows(parts: Iterable[np.ndarray]) -> np.ndarray:

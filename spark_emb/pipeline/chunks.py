@@ -46,7 +46,7 @@ def _chunks_of(
     partition: int, batches: Iterable[pa.RecordBatch], for_texts: Tokenizer, for_arrays: Tokenizer
 ) -> Iterator[tuple[int, Any]]:
     report, row = _Report(), 0
-    batches = iter(batches)
+    batches = map(posts.without_repeated_reposts, batches)
     while True:
         splitter, tokenizer, mentions, first_row = None, for_texts, [], row
         for batch in batches:

@@ -115,6 +115,7 @@ class Corpus:
         pieces = encoded.batches.map(lambda source, own: _deal(source, own, partitions, seed)).exchange(partitions)
         branches = pieces.map(lambda _, own: _sort(own, sorting, objective.open(), tokens)).fork(len(sorting.branches))
         self._branches = dict(zip(sorting.branches, branches, strict=True))
+        self._presences: dict[Span, Dataset[Presence]] = {}
         picked = Documents.joined(self._branches[_SAMPLES].collect()).in_order()
         pieces.forget()
         warm_up, probe = picked.between(0, plan.steps[0].stop), picked.between(0, min(1, _PROBE_TOKENS / tokens))
@@ -125,5 +126,8 @@ class Corpus:
         return self._branches[self._sorting.round_at(step.start)]
 
     def presences(self, step: Round) -> Dataset[Presence]:
-        """One for each partition."""
-        return self._branches[step.start, step.stop]
+        """One for each partition. They are kept apart, since to reach them an engine may scan all the branches."""
+        span = step.start, step.stop
+        if span not in self._presences:
+            self._presences[span] = self._branches[span].keep()
+        return self._presences[span]

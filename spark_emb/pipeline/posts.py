@@ -10,17 +10,33 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from spark_emb.engines.interface import Dataset
 from spark_emb.pipeline.sharing import shares
 from spark_emb.reading.arrays import to_numpy
-from spark_emb.reading.records import POST, ROLE, Role
+from spark_emb.reading.batches import skipped
+from spark_emb.reading.records import POST, ROLE, TEXT, Role
+from spark_emb.text.tokenizer import is_token_arrays
 from spark_emb.text.tokens import Tokens
 
 # `row` counts a partition's records, through all its chunks.
 MENTION = np.dtype([("post", "i8"), ("row", "i8"), ("partition", "i4"), ("tokens", "i2"), ("role", "i1")])
+_RETWEET = "retweet"
 _MENTIONS_PER_REDUCER = 2_000_000
 _MOST_TOKENS = np.iinfo(np.int16).max
+
+
+def without_repeated_reposts(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """Reposts come in bursts, so many can go before they are even tokenized."""
+    if POST not in batch.schema.names or is_token_arrays(batch[TEXT].type):
+        return batch
+    sizes, has_id = to_numpy(pc.binary_length(batch[TEXT])), to_numpy(batch[POST].is_valid()) > 0
+    rows = np.flatnonzero((to_numpy(batch[ROLE]) == Role.REPOST) & has_id & (sizes > 0))
+    _, firsts, posts = np.unique(to_numpy(batch[POST])[rows], return_index=True, return_inverse=True)
+    first_rows, is_repeat = rows[firsts][posts], np.zeros(len(batch), np.bool_)
+    is_repeat[rows] = (rows != first_rows) & (sizes[rows] <= sizes[first_rows])
+    return skipped(batch, is_repeat, _RETWEET)
 
 
 def mentions_in(batch: pa.RecordBatch, lengths: np.ndarray, partition: int, first_row: int) -> np.ndarray:
@@ -47,7 +63,7 @@ def unwanted(mentions: np.ndarray) -> dict[str, np.ndarray]:
     is_repeat = ~is_first & ~is_deleted
     return {
         "deleted": mentions[is_deleted & (roles != Role.DELETION)],
-        "retweet": mentions[is_repeat & (roles == Role.REPOST)],
+        _RETWEET: mentions[is_repeat & (roles == Role.REPOST)],
         "duplicate": mentions[is_repeat & (roles == Role.ORIGINAL)],
     }
 

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from spark_emb.reading.arrays import scalar, to_numpy
+from spark_emb.reading.arrays import from_numpy, null_where, scalar, to_numpy
 from spark_emb.reading.columns import find_column
 from spark_emb.reading.records import FILE, NOTE, TEXT, Request
 
@@ -37,6 +37,17 @@ def new_batch(
     if all(column in further for column in request.columns):
         return batch
     return batch.replace_schema_metadata({KNOWN_COLUMNS: json.dumps(list(known_columns))})
+
+
+def skipped(batch: pa.RecordBatch, rows: np.ndarray, note: str) -> pa.RecordBatch:
+    """The records that a mask marks lose their text, and get the note."""
+    if not rows.any():
+        return batch
+    mask = from_numpy(rows)
+    changed = {TEXT: null_where(mask, batch[TEXT]), NOTE: pc.if_else(mask, scalar(note), batch[NOTE])}
+    return pa.RecordBatch.from_arrays(
+        [changed.get(name, batch[name]) for name in batch.schema.names], batch.schema.names
+    )
 
 
 def typed_value(value: str | None) -> str | int | float | None:

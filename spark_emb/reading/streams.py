@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import io
 import queue
 import shutil
@@ -11,9 +12,13 @@ from collections.abc import Generator, Iterator
 from typing import IO, Any
 
 from spark_emb.compression import BLOCK_BYTES, Readable
+from spark_emb.machine import usable_cores
 
 HEAD_BYTES = 1 << 18  # a file's format is told from this much
 _BLOCKS_AHEAD = 4
+_BYTES_BEFORE_A_THREAD = 4 * BLOCK_BYTES
+_readers: set[object] = set()  # in this process. Once they occupy the cores, a second thread only adds waiting.
+_cores = functools.cache(usable_cores)
 
 
 def blocks_of(file: Readable) -> Iterator[bytes]:
@@ -92,13 +97,17 @@ class Stream:
 
 def read_ahead(blocks: Iterator[bytes]) -> Generator[bytes, None, None]:
     """Makes the blocks in a thread of their own, once they prove to be many. Closing this ends that thread."""
-    made = 0
-    for block in blocks:
-        yield block
-        made += len(block)
-        if made > BLOCK_BYTES:
-            yield from _from_thread(blocks)
-            return
+    made, reader = 0, object()
+    _readers.add(reader)
+    try:
+        for block in blocks:
+            yield block
+            made += len(block)
+            if made > _BYTES_BEFORE_A_THREAD and 2 * len(_readers) <= _cores():
+                yield from _from_thread(blocks)
+                return
+    finally:
+        _readers.discard(reader)
 
 
 def _from_thread(blocks: Iterator[bytes]) -> Iterator[bytes]:
