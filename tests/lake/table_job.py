@@ -11,6 +11,8 @@ from tests import planted
 
 kind, folder = sys.argv[1:]
 spark = SparkSession.builder.getOrCreate()
+spark.sparkContext.setLogLevel("OFF")
+spark.conf.set("spark.sql.shuffle.partitions", 2)
 prefix = "lake.db." if kind == "iceberg" else ""
 spark.sql(f"CREATE TABLE {prefix}posts (day int, text string) USING {kind} PARTITIONED BY (day)")
 

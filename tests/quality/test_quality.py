@@ -5,11 +5,10 @@ import pytest
 import spark_emb
 
 
-@pytest.mark.parametrize(("partitions", "least_men", "least_analogy"), [(1, 0.0, 0.0), (16, 0.0, 0.0)])
+@pytest.mark.parametrize(("partitions", "least_men", "least_analogy"), [(1, 0.638, 0.322), (16, 0.618, 0.318)])
 def test_a_quarter_of_wikipedia(data, partitions, least_men, least_analogy):
     embedding = spark_emb.train(data / "wikipedia/part-0.txt.bz2", engine="process", partitions=partitions, quiet=True)
     men, analogy = (
         spark_emb.evaluate(embedding, data / f"eval/{name}.txt").score for name in ("men", "questions-words")
     )
-    print(partitions, men, analogy)
     assert (men > least_men, analogy > least_analogy) == (True, True), (men, analogy)

@@ -8,11 +8,12 @@ from pyspark.sql import functions as sql
 
 from spark_emb.engines.spark.hadoop import Hadoop, spark_uri
 from spark_emb.engines.spark.session import cloned
-from spark_emb.engines.spark.snapshots import described
+from spark_emb.engines.spark.snapshots import described, identifier
 from spark_emb.errors import ModelError, SettingError
 from spark_emb.storage import Place
 
 _COLUMNS = ["id", "word", "count", "vector", "version"]
+_END_OF_TIME = 1 << 62
 _OUR_FOLDER = ".spark-emb-"
 
 
@@ -36,7 +37,7 @@ def _move_table(spark: SparkSession, rows: DataFrame, table: str, location: str,
     stale = [name for name in old.parent.names() if name.partition(_OUR_FOLDER)[0] == base]
     rows.write.parquet(spark_uri(new))
     quoted = spark_uri(new).replace("\\", "\\\\").replace("'", "\\'")
-    spark.sql(f"ALTER TABLE IDENTIFIER(:name) SET LOCATION '{quoted}'", {"name": table})
+    spark.sql(f"ALTER TABLE {identifier(spark, table)} SET LOCATION '{quoted}'")
     for name in stale:
         if erase_history or name != old.name:
             (old.parent / name).delete()
@@ -45,12 +46,14 @@ def _move_table(spark: SparkSession, rows: DataFrame, table: str, location: str,
 def _erase_history(spark: SparkSession, table: str, provider: str) -> None:
     if provider == "delta":
         cloned(spark, {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}).sql(
-            f"VACUUM {table} RETAIN 0 HOURS"
+            f"VACUUM {identifier(spark, table)} RETAIN 0 HOURS"
         )
         return
-    jvm = Hadoop(spark).jvm
-    iceberg = jvm.org.apache.iceberg.spark.Spark3Util.loadIcebergTable(spark._jsparkSession, table)
-    iceberg.expireSnapshots().expireOlderThan(1 << 62).retainLast(1).commit()
+    iceberg, session = Hadoop(spark).jvm.org.apache.iceberg.spark, spark._jsparkSession
+    expiry = iceberg.actions.SparkActions.get(session).expireSnapshots(
+        iceberg.Spark3Util.loadIcebergTable(session, table)
+    )
+    expiry.expireOlderThan(_END_OF_TIME).retainLast(1).execute()
 
 
 def publish(

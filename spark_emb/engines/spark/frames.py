@@ -36,8 +36,12 @@ _RESULT = "result"
 Recast = tuple[DataType, Callable[[pa.Array], pa.Array]]
 
 
+def quoted(path: Sequence[str]) -> str:
+    return ".".join(f"`{part.replace('`', '``')}`" for part in path)
+
+
 def column_at(path: Sequence[str]) -> Column:
-    return sql.col(".".join(f"`{part.replace('`', '``')}`" for part in path))
+    return sql.col(quoted(path))
 
 
 def _outline_of(kind: DataType) -> pa.DataType:

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_emb.engines.spark.failures import file_name
-from spark_emb.engines.spark.frames import column_at
+from spark_emb.engines.spark.frames import column_at, quoted
 from spark_emb.engines.spark.inputs import glob_escaped
 from spark_emb.storage import Uri
 
@@ -18,9 +18,15 @@ _NEVER_REWRITTEN = [0, 0]  # the size and time of a file in a table with a log
 _DELETED_ENTRY, _DATA_CONTENT = 2, 0
 
 
+def identifier(spark: SparkSession, table: str) -> str:
+    """A table's name for use in a statement. Delta's parser takes no parameters."""
+    parts = spark._jsparkSession.sessionState().sqlParser().parseMultipartIdentifier(table)
+    return quoted([parts.apply(i) for i in range(parts.size())])
+
+
 def described(spark: SparkSession, table: str) -> dict[str, str]:
     """Its Type, Provider, Location and the like."""
-    rows = spark.sql("DESCRIBE TABLE EXTENDED IDENTIFIER(:name)", {"name": table}).collect()
+    rows = spark.sql(f"DESCRIBE TABLE EXTENDED {identifier(spark, table)}").collect()
     return {row[0]: row[1] for row in rows}
 
 
@@ -75,7 +81,7 @@ class Snapshot:
 
     def _delta_files_alone(self, frame: DataFrame, uris: list[str]) -> DataFrame | None:
         """With the first reader version they are plain Parquet, under key=value folders."""
-        name = self._source if self._in_catalog else f"delta.`{self._source.replace('`', '``')}`"
+        name = identifier(self._spark, self._source) if self._in_catalog else quoted(["delta", self._source])
         detail = self._spark.sql(f"DESCRIBE DETAIL {name}").collect()[0]
         lie_plainly = all(
             file_name(uri).startswith(file_name(detail.location)) and f"/{column}=" in file_name(uri)
@@ -108,7 +114,7 @@ class Snapshot:
         frame = self.frame()
         path = [column] if column in frame.columns else column.split(".")
         kind = frame.select(column_at(path)).schema[0].dataType.simpleString()
-        value = ".".join(f"`{part.replace('`', '``')}`" for part in path)
+        value = quoted(path)
 
         def bound(text: str) -> str:
             if kind == "timestamp":
