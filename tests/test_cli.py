@@ -71,6 +71,14 @@ def test_queries(cli, model, tmp_path):
     assert (cli("neighbors", model, "redd").status, cli("info", tmp_path / "absent").status) == (1, 1)
 
 
+def test_words_are_printed_in_any_locale(tmp_path):
+    (tmp_path / "a.txt").write_text("café 東京")
+    shown = processes.succeed(
+        *SPARK_EMB, "tokenize", tmp_path / "a.txt", "--tokenizer", "whitespace", PYTHONIOENCODING="ascii"
+    )
+    assert shown.stdout == "café 東京\n"
+
+
 def test_only_spark_needs_java(model, corpus, tmp_path):
     no_java = {"PATH": tmp_path, "JAVA_HOME": tmp_path}
     script = (

@@ -1,6 +1,7 @@
 """The `spark-emb` command."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -46,6 +47,8 @@ def _run(argv: Sequence[str] | None) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     logging.disable(logging.CRITICAL)  # pyspark logs some errors whole, with the values that they quote
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # words are in any script, whatever the locale
     interrupts: list[int] = []
 
     def interrupt(number: int, _: object) -> None:

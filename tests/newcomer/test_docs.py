@@ -2,6 +2,7 @@
 
 import glob
 import gzip
+import json
 import os
 import re
 import runpy
@@ -9,6 +10,7 @@ import shlex
 import shutil
 import zipfile
 
+import pyarrow as pa
 import pytest
 
 import spark_emb
@@ -33,11 +35,16 @@ def named_files(spark, model, tmp_path_factory):
         planted.documents(600),
         bytes(tweet_dump.Generator(100).lines(0, 2000)),
     )
+    comment = {"id": "a", "subreddit": "pets", "link_id": "t3_b", "body": texts[0]}
+    activity = {"type": "Create", "object": {"type": "Note", "id": "1", "content": f"<p>{texts[1]}</p>"}}
     files = {
         "tweets.jsonl": dump,
         "tweets/0.jsonl": dump,
         "lake/tweets/0.jsonl": dump,
         "dump/2024-01/0.jsonl.gz": gzip.compress(dump),
+        "stream/0.jsonl.gz": gzip.compress(dump),
+        "RC_2024-01.zst": pa.compress(json.dumps(comment).encode(), "zstd", asbytes=True),
+        "outbox.json": json.dumps({"type": "OrderedCollection", "orderedItems": [activity]}).encode(),
         "reviews.txt": "\n".join(texts).encode(),
         "training.csv": "".join(f'"0","{n}","x","y","z","caf\xe9 {text}"\n' for n, text in enumerate(texts)).encode(
             "latin-1"

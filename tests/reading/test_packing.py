@@ -75,7 +75,9 @@ def test_damage_met_while_reading_ahead_stops_the_run(tmp_path):
     assert "cut short" in refusal(write(tmp_path / "a.gz", gzip.compress(NOISE * 12, 0)[:-9]))
 
 
-def test_a_reader_that_is_dropped_leaves_no_thread():
+def test_a_reader_that_is_dropped_leaves_no_thread(monkeypatch):
+    monkeypatch.setattr("spark_emb.reading.streams._cores", lambda: 64)
+    monkeypatch.setattr("spark_emb.reading.streams._BYTES_BEFORE_A_THREAD", 0)
     before = threading.active_count()
     reader = read_stream("a.gz", io.BytesIO(gzip.compress(NOISE * 50, 0)), Request())
     for _ in range(4):
