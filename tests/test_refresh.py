@@ -208,10 +208,35 @@ def test_the_filter_holds_until_it_is_replaced(lake):
     assert lake.refresh("e")["status"] == "unchanged"
 
 
+def test_a_narrow_filter_still_knows_its_records_after_a_compaction(lake):
+    rows = [f"{'de' if n % 12 == 0 else 'en'},{text}\n" for n, text in enumerate(planted.documents(1200, 1))]
+    lake.input.mkdir()
+    for part in range(11):
+        (lake.input / f"{part}.csv").write_text("".join(["lang,text\n", *rows[part::11]]))
+    lake.refresh("all")
+    shutil.rmtree(lake.input)
+    lake.input.mkdir()
+    (lake.input / "compacted.csv").write_text("".join(["lang,text\n", *rows]))
+    outcome = lake.refresh("few", where="lang = 'de'")
+    assert (outcome["status"], outcome["seen_records"]) == ("unchanged", 100)
+
+
+def test_dropped_records_stay_out_when_they_move_and_settings_outlast_a_quiet_night(lake):
+    lake.add(1, garbage(1))
+    lake.refresh("bad")
+    assert lake.refresh("tidy", drop=["bad"], min_count=7)["status"] == "unchanged"
+    (lake.input / "date=1/a b.txt").rename(lake.input / "moved.txt")
+    lake.add(2)
+    outcome = lake.refresh("good")
+    assert (outcome["status"], outcome["measures"]["volume"]) == ("promoted", 6000)
+    assert lake.current().info["refresh"]["min_count"] == 7
+
+
 def test_later_stop_words_leave_the_vocabulary(lake, tmp_path):
     (tmp_path / "stop.txt").write_text("Red\n")
     lake.add(1)
     assert lake.refresh("a", stop_words=tmp_path / "stop.txt")["status"] == "promoted"
+    assert lake.refresh("quiet", stop_words=tmp_path / "stop.txt")["status"] == "unchanged"
     lake.add(2)
     lake.refresh("b")
     assert ("red" in lake.current(), lake.current().tokenizer(["red blue"])) == (False, [["blue"]])

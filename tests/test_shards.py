@@ -133,6 +133,12 @@ def test_a_model_too_large_for_a_task_gets_more_partitions_or_rounds_and_only_th
         planned(executors(2, 1, 2), loss="softmax", **large)
 
 
+def test_executors_with_room_for_one_task_get_one():
+    assert planned(Cluster(4, 4, 1, 1, 384 << 20, str), tokens=10**8).partitions == 1
+    plan = planned(executors(2, 8, 1.4), words=500_000, tokens=10**7, dim=1000)
+    assert (plan.partitions <= 4, plan.rounds > 1) == (True, True)
+
+
 def test_tasks_that_the_scheduler_may_pack_on_one_executor_share_its_memory():
     large = {"words": 500_000, "tokens": 10**7, "dim": 500, "partitions": 8}
     alone = planned(executors(8, 8, 4), threads=8, **large)

@@ -344,6 +344,13 @@ def test_a_pandas_frame_may_lack_tokens_and_have_odd_side_columns():
     assert counted(frame, where="n > 2")[0] == {"b": 1, "c": 1}
 
 
+def test_a_stray_value_does_not_change_what_a_column_holds(file):
+    assert texts(pd.DataFrame({"user": ["ann", "bob", "cy"], "comment": [*TWO, 5]})) == ["5", *TWO]
+    assert texts(pd.DataFrame({"tokens": [["A", "b"], ""]})) == [["A", "b"]]
+    rows = "".join(f"{n},more words,{n}.5\n" for n in range(300))
+    assert len(texts(file("a.csv", f"id,text,score\n{rows}7,stray, comma,1\n"), where="score > 290")) == 10
+
+
 def test_texts_and_token_arrays_do_not_mix(file, tmp_path):
     file("a.txt", "red blue\n")
     file("b.jsonl", [{"tokens": ["red", "blue"]}])

@@ -3,6 +3,7 @@
 import functools
 import os
 import pickle
+import sys
 import tempfile
 import threading
 from collections.abc import Callable
@@ -98,7 +99,8 @@ class Shelf:
 
     def __init__(self, allowance: Allowance) -> None:
         self._allowance, self._lock = allowance, threading.Lock()
-        self._folder = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0] or None  # Spark tells its workers
+        is_in_worker = "pyspark.worker" in sys.modules
+        self._folder = os.environ.get("SPARK_LOCAL_DIRS", "").partition(",")[0] or None if is_in_worker else None
         self._parcels: list[memoryview | _Spilt] = []
         self._file: IO[bytes] | None = None
         self._file_size = 0

@@ -25,6 +25,11 @@ def adopt(engine: Engine, listing: Listing, ledger: Ledger, index: SeenIndex, se
     known_tables = {holder.table for holder in index.holders.values()}
     for name, table in listing.tables.items():
         if name not in known_tables and (ranges := ledger.ranges_of(name)):
+            for version in ledger.held_ranges():
+                if (run_id := ledger.entries[version]["run_id"]) not in listing.settings.retry:
+                    raise SettingError(
+                        f"Rows that the run {run_id} read are held back. Pass --retry or --drop with it."
+                    )
             if not listing.settings.range_column:
                 raise SettingError(
                     f"The store read {name} by ranges of a column. Name it once more, as --range-column."

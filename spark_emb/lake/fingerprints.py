@@ -16,6 +16,7 @@ from spark_emb.errors import ModelError
 from spark_emb.lake.seen import Holder, sketch_of
 from spark_emb.pipeline.sharing import shares
 from spark_emb.reading.arrays import as_strings, from_numpy, to_numpy
+from spark_emb.reading.batches import compacted
 from spark_emb.reading.records import FILE, ID_NAMES, TEXT
 from spark_emb.storage import Place
 from spark_emb.text.index import hashes_of
@@ -156,7 +157,7 @@ def fingerprint(engine: Engine, records: Records, names: dict[str, str], sketche
             marks["row"], marks["partition"] = first_row + rows, partition
             all_marks.append(marks)
             first_row += len(batch)
-            yield _BATCHES, batch.drop_columns([name for name in ID_NAMES if name in batch.schema.names])
+            yield _BATCHES, compacted(batch.drop_columns([name for name in ID_NAMES if name in batch.schema.names]))
         if len(marks := np.concatenate([np.zeros(0, MARK), *all_marks])):
             yield _MARKS, marks
             ordered = np.sort(marks["fingerprint"])

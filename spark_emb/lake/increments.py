@@ -36,13 +36,21 @@ def _folder(name: str) -> str:
     return name.rpartition("/")[0]
 
 
+def _look_of(name: str, state: list[int]) -> tuple[object, ...]:
+    """What a file keeps, by whatever path it is reached."""
+    return name.rpartition("/")[2], *state
+
+
 class _Suspects:
     """Chooses the known files that new records may have come from, without opening any."""
 
-    def __init__(self, engine: Engine, listing: Listing, holders: dict[str, Holder], new: Fingerprinted) -> None:
+    def __init__(
+        self, engine: Engine, listing: Listing, holders: dict[str, Holder], new: Fingerprinted, where: str | None
+    ) -> None:
+        self._where = where
         self._engine, self._listing, self._holders, self._new = engine, listing, holders, new
         self._met, self._read = set(new.met.tolist()), set(new.names)
-        self._new_states = {tuple(listing.files[name].state) for name in new.names if name in listing.plain}
+        self._new_states = {_look_of(name, listing.files[name].state) for name in new.names if name in listing.plain}
         self._new_folders = {_folder(name) for name in new.names}
         self._lasting_folders = {_folder(name) for name in listing.files if name in holders}
         self._contents: dict[str, Collection[str] | None] = {}
@@ -66,15 +74,20 @@ class _Suspects:
         sketch, folder = holder.sketch.tolist(), _folder(name)
         share_met = len(self._met.intersection(sketch)) / len(sketch)
         is_near = not holder.is_gone and (folder in self._new_folders or holder.table in self._listing.tables)
-        if not is_near and share_met < _LEAST_SHARE_OF_SKETCH:
+        # Under another filter, any share of a file's trained records may be among those that are read now.
+        is_comparable = self._where is None or holder.where == self._where
+        is_twin = _look_of(name, holder.state) in self._new_states
+        is_likely = share_met >= _LEAST_SHARE_OF_SKETCH or (share_met > 0 and not is_comparable)
+        if not (is_near or is_twin or is_likely):
             return None
         if self._is_gone(name, holder):
             is_partition = "=" in folder.rpartition("/")[2]
             is_anew = is_partition and folder in self._new_folders and folder not in self._lasting_folders
-            return Standing.REPLACED if is_anew and not holder.is_gone else Standing.LEFT
-        if share_met < 1:
-            return None
-        return Standing.TWIN if tuple(holder.state) in self._new_states else Standing.STANDS
+            is_sure = (is_anew or is_twin or not is_comparable) and not holder.is_gone
+            return Standing.REPLACED if is_sure else Standing.LEFT
+        if is_twin:
+            return Standing.TWIN
+        return Standing.STANDS if share_met == 1 else None
 
 
 @dataclass(frozen=True)
@@ -99,7 +112,7 @@ def read_increment(
     holding = {name: holder for name, holder in known.items() if holder.parts}
     sketched = np.concatenate([NOTHING.sketch, *(holder.sketch for holder in holding.values())])
     new = fingerprints.fingerprint(engine, listing.read(names, where), listing.as_given(names), sketched)
-    suspects, standings = _Suspects(engine, listing, known, new), {}
+    suspects, standings = _Suspects(engine, listing, known, new, where), {}
     for name, holder in holding.items() if new.found else ():
         standing = suspects.standing(name, holder)
         if standing and (standing is not Standing.READ_AGAIN or name in new.found):

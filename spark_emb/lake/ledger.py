@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from spark_emb.errors import SettingError
+from spark_emb.errors import ModelError, SettingError
 from spark_emb.lake.store import History, Store, run_name
 
 _RECENT_RUNS = 7
@@ -29,7 +29,7 @@ class Ledger:
         entries, name = store.ledger(), history.current
         while name:
             if name not in entries:
-                entries[name] = store.lost_entry(name)
+                raise ModelError(f"{store.place / f'ledger/{name}.json'} is missing. Restore it from a backup.")
             lineage.append(entries[name])
             name = entries[name]["parent"]
         return Ledger(history, entries, lineage, store.dropped())
@@ -60,6 +60,15 @@ class Ledger:
         entries = [*self.lineage, *(self.entries[name] for name in self.dropped if name in self.entries)]
         return [span[1:] for entry in entries for span in entry["ranges"] if span[0] == table]
 
+    def held_ranges(self) -> list[str]:
+        """The versions of release 0.1.0 whose rows of a table are held back."""
+        settled = {name for entry in self.lineage for name in (entry["version"], *entry["retried"])} | self.dropped
+        return [
+            name
+            for name, entry in self.entries.items()
+            if entry["ranges"] and name not in settled and (entry["reasons"] or name in self.history.ever_current)
+        ]
+
     def held_back(self) -> dict[str, dict[str, list[int]]]:
         """By version, the files of those that were rejected or rolled back, unless a later run has trained on them."""
         in_lineage = {entry["version"] for entry in self.lineage}
@@ -79,7 +88,7 @@ class Ledger:
         for run_id in run_ids:
             if not self.attempts(run_id):
                 raise SettingError(f"{option} {run_id}: the store has no such run.")
-        return [name for name in self.held_back() if self.entries[name]["run_id"] in run_ids]
+        return [name for name in [*self.held_back(), *self.held_ranges()] if self.entries[name]["run_id"] in run_ids]
 
     def waiting(self) -> dict[str, list[str]]:
         """The run ids to retry or drop, each with its files."""

@@ -31,9 +31,9 @@ _FEWEST_IN_A_COPY = 50  # distinct records, for their all being there to be no c
 class Standing(enum.Enum):
     """What became of a file that the store knows."""
 
-    REPLACED = "its folder was written anew"
+    REPLACED = "it is gone, and any of its records may have moved"
     LEFT = "it is gone or has changed"
-    TWIN = "it stands, and a new file has its size and time"
+    TWIN = "it stands, and a new file has its name, size and time"
     STANDS = "it stands as it was"
     READ_AGAIN = "it stands, and was read under another filter"
 
@@ -74,13 +74,11 @@ def _overlaps(parts: Iterable[np.ndarray], files: int) -> tuple[int, np.ndarray]
 
 
 def _is_origin(standing: Standing, distinct: int, met: int, short: int, distinct_new: int) -> bool:
-    if standing is Standing.REPLACED:
+    if standing in (Standing.REPLACED, Standing.TWIN):
         return met > 0
     if standing is Standing.LEFT:
         return met > 0 and met >= _LEAST_SHARE_MOVED * min(distinct, distinct_new)
     is_all_there = met > 0 and short == 0
-    if standing is Standing.TWIN:
-        return is_all_there
     return standing is Standing.STANDS and is_all_there and distinct >= _FEWEST_IN_A_COPY
 
 

@@ -27,7 +27,7 @@ from spark_emb.lake.increments import Increment, is_exhausted, read_increment
 from spark_emb.lake.inheriting import Manifest, check_refreshable, heritable, inherited
 from spark_emb.lake.ledger import Entry, Ledger
 from spark_emb.lake.listing import Listing
-from spark_emb.lake.proposing import FAILED, OUTDATED, PROMOTED, UNCHANGED
+from spark_emb.lake.proposing import FAILED, OUTDATED, PROMOTED, REJECTED, UNCHANGED
 from spark_emb.lake.seen import SeenIndex
 from spark_emb.lake.store import Store, find_model, now, run_name
 from spark_emb.pipeline.stored import open_stored
@@ -81,6 +81,7 @@ class _Run:
 
     def _copy_in(self, place: Place) -> None:
         model = read_embedding(place)
+        model.info.get("refresh", {}).pop("publish_table", None)  # the table stays the other store's
         self._settings = inherited(model.info, self._given)
         entry = proposing.claim(self.store, self._ledger, self._run_id + _BASE)
         model.info |= self._lineage(entry)
@@ -146,20 +147,32 @@ class _Run:
             return first_candidate(training, text, self.store.place.beside("run"), save)
         return next_candidate(training, text, parent, self._settings, self.store.place / run_name(self._run_id), save)
 
+    def _drop(self) -> None:
+        """The records count as seen from now on, so that they stay out wherever they move."""
+        for version in self._ledger.named(self._settings.drop, "--drop"):
+            files = self._ledger.held_back().get(version, {})
+            given_up = {file: holder for file, holder in self._index.holders_of(version).items() if file in files}
+            self._index.amend(str(self._ledger.current), given_up, {})
+            self.store.drop(version)
+            self._ledger.dropped.add(version)
+
     def _files_to_read(self, listing: Listing) -> list[str]:
         """Held-back files wait for --retry. A run's own join in if it has anything else to read."""
         ledger, where = self._ledger, self._settings.where or None
-        held, retried = ledger.held_back(), ledger.named(self._settings.retry, "--retry")
-        for version in retried:
-            if not held[version].keys() & listing.files.keys():
-                run_id = ledger.entries[version]["run_id"]
+        held, retried_files = ledger.held_back(), set[str]()
+        for version in ledger.named(self._settings.retry, "--retry"):
+            run_id = ledger.entries[version]["run_id"]
+            if version in ledger.dropped:
+                raise SettingError(f"--retry {run_id}: that run's input was given up with --drop.")
+            if version in held and not held[version].keys() & listing.files.keys():
                 raise SettingError(f"--retry {run_id}: what that run read is not among the inputs.")
-        for version in ledger.named(self._settings.drop, "--drop"):
-            self.store.drop(version)
+            retried_files |= held.get(version, {}).keys()
 
         def not_held_by(versions: set[str]) -> list[str]:
             waiting = {(file, *state) for version in versions for file, state in held[version].items()}
-            return [name for name in unread if (name, *listing.files[name].state) not in waiting]
+            return [
+                name for name in unread if name in retried_files or (name, *listing.files[name].state) not in waiting
+            ]
 
         unread = [
             name
@@ -168,10 +181,35 @@ class _Run:
         ]
         self._passed_over["seen_files"] = len(listing.files) - len(unread)
         unread = listing.worth_opening(unread, where)
-        retried_files = {file for version in retried for file in held[version]}
-        holding = {version for version in held if not held[version].keys() <= retried_files}
-        own = {entry["version"] for entry in ledger.attempts(self._run_id)} - self.store.dropped()
-        return not_held_by(holding - own) if not_held_by(holding) else []
+        own = {entry["version"] for entry in ledger.attempts(self._run_id)} - ledger.dropped
+        return not_held_by(held.keys() - own) if not_held_by(set(held)) else []
+
+    def _check_stop_words(self, earlier: Manifest) -> None:
+        """Without a new version, further ones would be lost."""
+        if self._settings.stop_words:
+            wanted = self._forgotten.cleaned(new_tokenizer(self._engine.locate, self._settings)).stop_words
+            if not set(wanted) <= set(earlier["tokenizer"]["stop_words"]):
+                raise SettingError(
+                    "Nothing is new, so no version can take these --stop-words. Pass them with new input."
+                )
+
+    def _keep_settings(self, status: str) -> None:
+        """A run that makes no current version still changes the store's settings; a rejected one, only its filter."""
+        if self._earlier and status in (UNCHANGED, REJECTED):
+            lasting = heritable(self._settings, self._earlier)
+            names = lasting.keys() if status == UNCHANGED else {"where"}
+            before = self._earlier["refresh"] | self._index.settings
+            changed = {name: lasting[name] for name in names & self._given.keys() if lasting[name] != before.get(name)}
+            self._index.amend(str(self._ledger.current), {}, changed)
+
+    def _publish(self, table: str, table_format: str) -> None:
+        """Again, if a rival has moved the pointer or forgotten words meanwhile."""
+        self.store.note_published(table, table_format)
+        while True:
+            current, forgotten = str(self.store.current()), forgotten_by(self.store)
+            self._engine.sql.publish(self.store.version(current) / "vectors", current, table, table_format)
+            if (current, forgotten) == (self.store.current(), forgotten_by(self.store)):
+                return
 
     def _entry(self, inputs: Sequence[Uri]) -> Entry | None:
         """What this run id has made already, if that still stands; else a new version, if there is new input."""
@@ -183,6 +221,7 @@ class _Run:
             is_undecided = not entry["reasons"] and entry["version"] not in ledger.history.retired
             if is_undecided and entry["parent"] == ledger.current and self.store.holds(entry["version"]):
                 return entry
+        self._drop()
         listing = Listing.of(engine, inputs, self.store.place, self._settings)
         self._passed_over["changed_files"] = adopt(engine, listing, ledger, self._index, self.store.seen)
         if names := self._files_to_read(listing):
@@ -194,11 +233,9 @@ class _Run:
                 return made
         if self._earlier is None:
             raise InputError("--init needs input to train on.")
-        if self._settings.stop_words:
-            raise SettingError("Nothing is new, so no version can take --stop-words. Pass them with new input.")
-        if "where" in self._given:
-            self._index.amend(str(ledger.current), {}, {"where": self._given["where"]})
         rejected = [entry for entry in attempts if entry["reasons"]]
+        if not rejected:
+            self._check_stop_words(self._earlier)
         return next(iter(rejected[-1:] + ledger.attempts(self._run_id + _BASE)), None)
 
     def outcome(self, status: str, entry: Entry | None, repeated: bool) -> dict[str, Any]:
@@ -213,20 +250,16 @@ class _Run:
         return outcome | {"where": where, **self._passed_over, "waiting": list(waiting), "held_back": held_back}
 
     def execute(self, inputs: Sequence[Uri]) -> dict[str, Any]:
-        table, table_format = self._settings.publish_table, self._settings.publish_format
-        if table:
-            self._engine.sql.check_publishable(table)
+        table = self._settings.publish_table
+        tables = {table: self._settings.publish_format} if table else self.store.published_tables()
+        for name in tables:
+            self._engine.sql.check_publishable(name)
         entry = self._entry(inputs)
         status = proposing.decide(self.store, entry) if entry else UNCHANGED
+        self._keep_settings(status)
         self.is_decided = status in (PROMOTED, UNCHANGED)
-        if table and self.is_decided:
-            self.store.note_published(table, table_format)
-            published = None
-            while published != (
-                state := (str(self.store.current()), forgotten_by(self.store))
-            ):  # a rival may be faster
-                self._engine.sql.publish(self.store.version(state[0]) / "vectors", state[0], table, table_format)
-                published = state
+        for name, table_format in tables.items() if self.is_decided else ():
+            self._publish(name, table_format)
         return self.outcome(status, entry, repeated=entry in self._ledger.entries.values())
 
 

@@ -8,6 +8,7 @@ The index of a version is those of its ancestors, overlaid in order. So a rollba
 """
 
 import base64
+import contextlib
 import dataclasses
 import time
 import uuid
@@ -74,8 +75,15 @@ class SeenIndex:
     def add_version(self, entry: Entry, holders: dict[str, Holder]) -> None:
         self._write(entry["version"], holders, entry=entry)
 
+    def holders_of(self, version: str) -> dict[str, Holder]:
+        """Those that a version recorded, in or outside the lineage."""
+        with contextlib.suppress(FileNotFoundError):
+            layer = read_objects(self._folder, [version])[0]
+            return {file: Holder(**holder) for file, holder in layer.get("holders", {}).items()}
+        return {}
+
     def amend(self, version: str, holders: dict[str, Holder], settings: dict[str, Any]) -> None:
-        """`holders` must hold only records that the version has seen."""
+        """`holders` must hold only records that the version has seen, or that are given up."""
         if holders or settings:
             self._write(f"{version}+{time.time_ns():020}-{uuid.uuid4().hex[:8]}", holders, settings=settings)
             self.holders |= holders

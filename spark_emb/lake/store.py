@@ -162,20 +162,16 @@ class Store:
         return self.version(name)
 
     def ledger(self) -> dict[str, dict[str, Any]]:
-        names = json_names(self.place / "ledger")
+        """An entry whose file was deleted comes from the copy beside its fingerprints."""
+        names, copies = json_names(self.place / "ledger"), [name for name in json_names(self.seen) if "+" not in name]
         entries = dict(zip(names, read_objects(self.place / "ledger", names), strict=True))
         for name, entry in entries.items():
             if not {"version", "run_id", "parent", "created", "files", "reasons"} <= entry.keys():
-                raise ModelError(
-                    f"{self.place / f'ledger/{name}.json'} is damaged. Restore it from a copy, or delete it."
-                )
+                advice = "The store has a copy, so delete it." if name in copies else "Restore it from a backup."
+                raise ModelError(f"{self.place / f'ledger/{name}.json'} is damaged. {advice}")
+        lost = [name for name in copies if name not in entries]
+        entries |= {copy["entry"]["version"]: copy["entry"] for copy in read_objects(self.seen, lost) if copy}
         return {name: entry for name, entry in entries.items() if entry["version"] == name}
-
-    def lost_entry(self, name: str) -> dict[str, Any]:
-        """For a version whose ledger file was deleted: the copy beside its fingerprints."""
-        with contextlib.suppress(FileNotFoundError, KeyError):
-            return _read_object(self.seen / f"{name}.json")["entry"]
-        raise ModelError(f"{self.place / f'ledger/{name}.json'} is missing. Restore it from a copy.")
 
     def claim(self, name: str, entry: dict[str, Any]) -> None:
         if not create_once(self.place / f"ledger/{name}.json", entry):

@@ -1,6 +1,7 @@
 """Choose partitions, threads, rounds and shards, so that every task fits in its memory."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -134,25 +135,33 @@ class _Planner:
             f"{cluster.more_memory(needed)}, {other}or lower --dim or --max-vocab."
         )
 
+    def _choices(self) -> Iterator[tuple[int, int, bool]]:
+        """Partitions, rounds and wholeness, best first.
+
+        More partitions or rounds need fewer rows at once. Fewer partitions put fewer tasks on an executor.
+        """
+        settings = self._settings
+        usual = settings.partitions or default_partitions(self._cluster, self._tokens, settings.threads)
+        counts = [usual := min(usual, self._most_partitions)]
+        if not settings.partitions:
+            most = min(_MOST_PARTITIONS, self._most_partitions)
+            counts += [usual << shift for shift in range(1, (most // usual).bit_length())]
+            counts += [usual >> shift for shift in range(1, usual.bit_length())]
+        for doublings in range(1 if settings.rounds else _MOST_ROUNDS.bit_length()):
+            for partitions in counts:
+                rounds = self._rounds_for(partitions) << doublings
+                if partitions == 1 and not doublings:
+                    yield 1, rounds, True
+                if rounds <= _MOST_ROUNDS:
+                    yield partitions, rounds, False
+
     def layout(self) -> Layout:
-        """Smaller shares of the corpus need fewer rows: first through more partitions, then more rounds."""
-        settings, memory = self._settings, self._cluster.memory
-        partitions = settings.partitions or default_partitions(self._cluster, self._tokens, settings.threads)
-        partitions = min(partitions, self._most_partitions)
-        rounds = self._rounds_for(partitions)
-        least = math.inf
-        if partitions == 1 and (least := self._executor_bytes(1, rounds, is_whole=True)) <= memory:
-            return Layout(1, rounds, True, self._cuts(1, rounds, is_whole=True))
-        while (needed := self._executor_bytes(partitions, rounds, is_whole=False)) > memory:
-            least = min(least, needed)
-            if not settings.partitions and 2 * partitions <= min(_MOST_PARTITIONS, self._most_partitions):
-                partitions *= 2
-                rounds = self._rounds_for(partitions)
-            elif not settings.rounds and 2 * rounds <= _MOST_ROUNDS:
-                rounds *= 2
-            else:
-                raise self._refusal(int(least))
-        return Layout(partitions, rounds, False, self._cuts(partitions, rounds, is_whole=False))
+        needs = []
+        for choice in self._choices():
+            needs.append(self._executor_bytes(*choice))
+            if needs[-1] <= self._cluster.memory:
+                return Layout(*choice, self._cuts(*choice))
+        raise self._refusal(min(needs))
 
 
 def make_plan(cluster: Cluster, objective: Objective, tokens: int, settings: Settings, resumed: Layout | None) -> Plan:

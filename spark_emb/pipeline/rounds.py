@@ -169,10 +169,13 @@ class Rounds:
         self._wants.clear()
         return self.sharding.settle(blocks, with_spectra=not self.plan.is_whole)
 
+    def _cores(self, threads: int) -> int:
+        return min(threads, self._engine.cluster.most_threads)
+
     def _train_whole(self, shards: Shards, tasks: _Tasks) -> Shards:
         warm_up = self.plan.steps[0].stop
         inputs = shards.blocks.chain(self._corpus.cells(tasks.steps[0]))
-        trained = inputs.map(functools.partial(tasks.train_whole, warm_up), cores=tasks.threads)
+        trained = inputs.map(functools.partial(tasks.train_whole, warm_up), cores=self._cores(tasks.threads))
         return self.sharding.settle(trained, with_spectra=False)
 
     def _warm_up_text(self) -> tuple[Dataset[Presence], Dataset[Cell]]:
@@ -200,7 +203,7 @@ class Rounds:
                 self._wants[span] = presences.map(tasks.want).exchange(shard_count).keep()
             wants = self._wants[span]
         loans = wants.chain(shards.blocks).map(tasks.lend).exchange(presences.partitions, ordered=False)
-        changes = presences.chain(loans, cells).map(tasks.train, cores=threads).exchange(shard_count)
+        changes = presences.chain(loans, cells).map(tasks.train, cores=self._cores(threads)).exchange(shard_count)
         loans.forget()
         averaged = changes.chain(shards.blocks).map(
             functools.partial(tasks.average, shards.verdict.spectra, 2**caution)

@@ -8,13 +8,14 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from spark_emb.engines.choosing import is_dataframe
 from spark_emb.engines.interface import Engine, Records
 from spark_emb.errors import InputError, SettingError
 from spark_emb.pipeline.filtering import filtered
-from spark_emb.reading.batches import new_batch
+from spark_emb.reading.batches import compacted, new_batch
 from spark_emb.reading.files import InputFile
 from spark_emb.reading.kinds import is_named_columnar, is_named_delimited
 from spark_emb.reading.records import A_DATAFRAME, Request
@@ -24,6 +25,7 @@ from spark_emb.storage import Place, Uri, without_secrets
 from spark_emb.text.tokenizer import as_batch
 
 TABLE_FORMATS = ("table", "delta", "iceberg")
+_SEQUENCES = (list, tuple, np.ndarray)
 _LIST_ROWS, _LIST_TASKS = 10_000, 16
 _FILE_IN_FOLDER = re.compile(r".*/[^/]*\.(txt|csv|tsv|jsonl?|gz|bz2|zst|zip|tar|parquet|orc)")
 _SIGN_OF_A_PATH = re.compile(r"/|\.[A-Za-z0-9]{1,8}$")
@@ -47,14 +49,17 @@ def _are_paths(items: list[Any]) -> bool:
     return all(not isinstance(item, str) or _could_be_path(item) for item in items)
 
 
-def _from_pandas(frame: Any) -> pa.Table:
-    columns = {}
-    for name, values in frame.items():
-        with contextlib.suppress(pa.ArrowException, UnicodeEncodeError):  # a column of mixed values may not matter
-            columns[str(name)] = pa.array(values, from_pandas=True)
-            continue
-        columns[str(name)] = pa.array(values.map(lambda value: str(value).encode(errors="replace"), "ignore"))
-    return pa.table(columns)
+def _from_pandas(values: Any) -> pa.Array:
+    """Among lists, any other value is missing. Other mixed values become strings."""
+    with contextlib.suppress(pa.ArrowException, UnicodeEncodeError):
+        return pa.array(values, from_pandas=True)
+
+    def spelt(value: Any) -> str:
+        return str(value).encode(errors="replace").decode()
+
+    if any(isinstance(value, _SEQUENCES) for value in values):
+        return pa.array([list(map(spelt, value)) if isinstance(value, _SEQUENCES) else None for value in values])
+    return pa.array(values.map(spelt, na_action="ignore"), pa.string(), from_pandas=True)
 
 
 def as_source(source: Any) -> Any:
@@ -64,7 +69,7 @@ def as_source(source: Any) -> Any:
     if isinstance(source, Inputs | pa.Table) or is_dataframe(source):
         return source
     if hasattr(source, "columns"):
-        return _from_pandas(source)
+        return pa.table({str(name): _from_pandas(values) for name, values in source.items()})
     items = source if isinstance(source, pa.Array | pa.ChunkedArray) else list(source)
     if len(items) == 0:
         raise InputError("The input list is empty.")
@@ -113,8 +118,7 @@ def _read_inputs(
 
 
 def _spread_batches(engine: Engine, batches: Iterator[pa.RecordBatch]) -> Records:
-    # A slice would be pickled with all of the array that it is cut from.
-    own = [pa.record_batch([pa.concat_arrays([c]) for c in batch.columns], schema=batch.schema) for batch in batches]
+    own = list(map(compacted, batches))
     step = max(1, -(-len(own) // _LIST_TASKS))
     return engine.spread([own[first : first + step] for first in range(0, len(own), step)]).flat(iter)
 

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from spark_emb.engines.interface import Records
 from spark_emb.errors import InputError, suggestion
-from spark_emb.reading.batches import KNOWN_COLUMNS
+from spark_emb.reading.batches import KNOWN_COLUMNS, compacted
 from spark_emb.reading.columns import listed
-from spark_emb.reading.records import FILE, OWN_COLUMNS, TEXT
+from spark_emb.reading.records import FILE, NOTE, OWN_COLUMNS, TEXT
 from spark_emb.text.tokenizer import is_token_arrays
 
 MIXED_KINDS = "Some inputs hold text and others token arrays. Give one kind, or pass --text-column."
@@ -40,7 +40,7 @@ class Survey:
             self.columns.setdefault(file, set()).update(further)
             self.holds_arrays.add(is_token_arrays(batch[TEXT].type))
         for name in further.intersection(perhaps_numbers):
-            values = batch[name]
+            values = batch[name].filter(batch[NOTE].is_null())  # a malformed row's cells may have shifted
             if values.type != pa.string() or pc.match_substring_regex(values, _NUMBER).false_count:
                 self.not_numbers.add(name)
 
@@ -75,7 +75,7 @@ def surveyed(records: Records, perhaps_numbers: Sequence[str] = ()) -> tuple[Rec
         survey = Survey()
         for batch in batches:
             survey.note(batch, perhaps_numbers)
-            yield 0, batch
+            yield 0, compacted(batch)
         yield 1, survey
 
     kept, surveys = records.map(look).fork(2)

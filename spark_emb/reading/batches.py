@@ -39,6 +39,13 @@ def new_batch(
     return batch.replace_schema_metadata({KNOWN_COLUMNS: json.dumps(list(known_columns))})
 
 
+def compacted(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A slice would be stored or sent with all of the arrays that it is cut from."""
+    if batch.get_total_buffer_size() <= 2 * batch.nbytes:
+        return batch
+    return pa.RecordBatch.from_arrays([pa.concat_arrays([column]) for column in batch.columns], schema=batch.schema)
+
+
 def skipped(batch: pa.RecordBatch, rows: np.ndarray, note: str) -> pa.RecordBatch:
     """The records that a mask marks lose their text, and get the note."""
     if not rows.any():

@@ -16,7 +16,6 @@ from spark_emb.training.documents import Documents
 from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, Route, Table, View
 
 _DEFAULT_RATE = 0.15
-_STIFFNESS = 0.5  # fitted to a quarter of Wikipedia at 16 partitions, where more damping lowered every score
 
 
 def _shares(counts: np.ndarray, settings: Settings) -> np.ndarray:
@@ -71,7 +70,7 @@ class Glove(Objective):
             tables = views["input"].rows, views["output"].rows
             pairs = documents.ids[: documents.tokens].view(PAIR)
             loss, curvature, examples = train_pairs(pairs, *tables, scratch, self._dim, self._x_max, first, last)
-            return Effort(loss, _STIFFNESS * curvature * (first + last) / 2, examples, documents.tokens)
+            return Effort(loss, curvature * (first + last) / 2, examples, documents.tokens)
 
         return learn
 

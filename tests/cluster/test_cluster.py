@@ -98,7 +98,19 @@ def test_a_model_larger_than_the_executors_memory_trains_unless_its_layout_is_fi
     (tmp_path / "wide.txt").write_text(
         "".join(f"w{number}{chr(10) if number % 10 == 9 else ' '}" for number in range(100_000))
     )
-    flags = ["--min-count", 1, "--dim", 512, "--epochs", 1, *CLUSTER, "--conf", "spark.executor.memoryOverhead=300m"]
+    flags = [
+        "--min-count",
+        1,
+        "--dim",
+        512,
+        "--epochs",
+        1,
+        "--threads",
+        2,
+        *CLUSTER,
+        "--conf",
+        "spark.executor.memoryOverhead=300m",
+    ]
     command = [*SPARK_EMB, "train", tmp_path / "wide.txt", "--output", tmp_path / "m", *flags]
     refused = processes.run(*command, "--partitions", 1, "--rounds", 1)
     assert (refused.returncode, "Set spark.executor.memoryOverhead=1g" in refused.stderr) == (2, True)

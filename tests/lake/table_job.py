@@ -37,6 +37,13 @@ assert refresh(2, f"{prefix}posts")["measures"]["volume"] == 15_000
 outcome = refresh(3, f"{prefix}posts")
 assert (outcome["measures"]["volume"], outcome["seen_records"], outcome["seen_files"] > 0) == (15_000, 0, True), outcome
 
+# An update that leaves the old files in place, and marks their rows as deleted.
+marking = {"delta": "'delta.enableDeletionVectors' = 'true'", "iceberg": "'write.update.mode' = 'merge-on-read'"}[kind]
+spark.sql(f"ALTER TABLE {prefix}posts SET TBLPROPERTIES ({marking})")
+spark.sql(f"UPDATE {prefix}posts SET day = 4 WHERE day = 3 AND text LIKE '%hamster%'")
+outcome = spark_emb.refresh(f"{prefix}posts", f"{folder}/store", "updated")
+assert (outcome["status"], outcome["seen_records"] > 0) == ("unchanged", True), outcome
+
 spark.sql(f"DELETE FROM {prefix}posts WHERE day = 1")
 path = f"{folder}/warehouse/{'db/' * (kind == 'iceberg')}posts"
 assert spark_emb.train(path, **planted.SMALL).info["records"]["read"] == 3000

@@ -17,9 +17,10 @@ from spark_emb.reading.faults import cut_short
 from spark_emb.storage import without_passwords, without_secrets
 
 _OURS = re.compile(r"^spark_emb\.errors\.(\w+): (.*)$", re.MULTILINE)
-_FILE = re.compile(r"(?:while reading|footer for|read footer for) file:? ?(?:\S*path=)?(\w+:/\S+?)[.;]?(?:\s|$)")
+_FILE = re.compile(r"(?:while reading|footer for|read footer for|converted in) file:? ?(?:\S*path=)?(\w+:/\S+?)[.;]?(?:\s|$)")
 _LOST_BLOCK = re.compile(r"Checkpoint block \S+ not found")
 _OTHER_TYPE = re.compile("PARQUET_COLUMN_DATA_TYPE_MISMATCH|SchemaColumnConvertNotSupported|cannot be converted")
+_CUT_STREAM = re.compile(r"EOFException: Unexpected end of input stream|ZipException")
 _NO_SOURCE = re.compile(r"Failed to find (?:the )?data source: (delta|iceberg|hudi)")
 _PACKAGES = {
     "delta": "io.delta:delta-spark",
@@ -72,6 +73,8 @@ def _explain(error: Exception) -> errors.SparkEmbError:
         return errors.InputError("This Spark cannot read zstd. Use Spark 4.1 or later, or compress with gzip or bzip2.")
     if file := _FILE.search(text):
         return _explain_file(file_name(file[1]), error)
+    if _CUT_STREAM.search(text):  # Spark 3.5 does not say which
+        return cut_short("A compressed file of the input", cause_of(error))
     if source := _NO_SOURCE.search(text):
         return errors.InputError(
             f"This Spark lacks the jars for {source[1].title()} tables. Add {_PACKAGES[source[1]]}, in the version "

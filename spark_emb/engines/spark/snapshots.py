@@ -6,7 +6,7 @@ import urllib.parse
 from collections.abc import Collection, Sequence
 
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, Row, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_emb.engines.spark.failures import file_name
@@ -54,11 +54,24 @@ class Snapshot:
         live = self.frame("entries").where(f"status != {_DELETED_ENTRY} AND data_file.content = {_DATA_CONTENT}")
         return {row[0]: row[1] for row in live.select("data_file.file_path", "snapshot_id").collect()}
 
+    def _delta_detail(self) -> Row:
+        name = identifier(self._spark, self._source) if self._in_catalog else quoted(["delta", self._source])
+        return self._spark.sql(f"DESCRIBE DETAIL {name}").collect()[0]
+
+    def _live_rows(self) -> dict[str, list[int]]:
+        """In place of a size, where an update marks a file's rows as deleted and leaves the file as it is."""
+        counts = self.frame().select(sql.input_file_name().alias("file")).groupBy("file").count().collect()
+        return {file_name(file): [count, 0] for file, count in counts}
+
     def files(self) -> dict[str, list[int]] | None:
         """With their size and time. None for a view, or a source that is not made of files."""
         if self._format == "iceberg":
+            if not self.frame("delete_files").isEmpty():
+                return self._live_rows()
             return dict.fromkeys(map(file_name, self._iceberg_files()), _NEVER_REWRITTEN)
         if self._format == "delta":
+            if "deletionVectors" in self._delta_detail().tableFeatures:
+                return self._live_rows()
             return dict.fromkeys(map(file_name, self.frame().inputFiles()), _NEVER_REWRITTEN)
         with contextlib.suppress(AnalysisException):
             if self._format != "view" and (uris := self.frame().select("_metadata.file_path").inputFiles()):
@@ -81,8 +94,7 @@ class Snapshot:
 
     def _delta_files_alone(self, frame: DataFrame, uris: list[str]) -> DataFrame | None:
         """With the first reader version they are plain Parquet, under key=value folders."""
-        name = identifier(self._spark, self._source) if self._in_catalog else quoted(["delta", self._source])
-        detail = self._spark.sql(f"DESCRIBE DETAIL {name}").collect()[0]
+        detail = self._delta_detail()
         lie_plainly = all(
             file_name(uri).startswith(file_name(detail.location)) and f"/{column}=" in file_name(uri)
             for uri in uris
