@@ -33,14 +33,15 @@ def headline(corpus):
     heading("Skip-gram", *COLUMNS)
     gensim = show_peer("gensim", "gensim", corpus)
     show_ours("spark-emb", gensim, corpus)
+    show_ours("spark-emb, on Spark", gensim, corpus, engine="spark")
     show_ours("spark-emb, 1 thread", gensim, corpus, threads=1)
-    for partitions in (2, 16):
-        show_ours(f"spark-emb, {partitions} partitions", gensim, corpus, partitions=partitions)
+    show_ours("spark-emb, 16 partitions", gensim, corpus, partitions=16)
+
+
+def wider(corpus):
+    heading("Skip-gram", *COLUMNS)
     gensim = show_peer("gensim, dimension 300, 1 epoch", "gensim", corpus, dim=300, epochs=1)
     show_ours("spark-emb, dimension 300, 1 epoch", gensim, corpus, dim=300, epochs=1)
-    heading("Whole command", "Seconds")
-    row("Sonnets, second run", [harness.train(harness.data("tasks/sonnets.txt")).seconds for _ in range(2)][1])
-    row("`--help`", harness.command("--help").seconds)
 
 
 def slow_peers(corpus):
@@ -89,7 +90,7 @@ def settings(corpus):
 
 
 if __name__ == "__main__":
-    tables = {"headline": headline, "peers": slow_peers, "mllib": mllib, "settings": settings}
+    tables = {"headline": headline, "wider": wider, "peers": slow_peers, "mllib": mllib, "settings": settings}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", help=f"Of {', '.join([*tables, *MODELS])}. Default: all.")
     parser.add_argument("--corpus", type=Path, help="A text file, one document to a line. Default: Wikipedia.")

@@ -31,6 +31,8 @@ _MODES = {
 
 
 class Doc2Vec(Objective):
+    drift = 3
+
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self._mode, self._is_dbow = _MODES[settings.doc_mode], settings.doc_mode == "dbow"
         self._dim, self._seed, self.rate = settings.dim, settings.seed, settings.lr or self._mode.rate

@@ -32,10 +32,10 @@ class Round:
         return self.first_rate * (1 - self.progress(place))
 
 
-def usual_rounds(partitions: int, tokens: int, epochs: int) -> int:
+def usual_rounds(partitions: int, tokens: int, epochs: int, drift: int = 1) -> int:
     """Rounds in an epoch. Fitted to measurements: more partitions, and smaller corpora, need more in all."""
     in_all = min(3 * math.log2(partitions) - 2, 19) * math.sqrt(40e6 / tokens)
-    return max(1, math.ceil(min(in_all, _MOST_ROUNDS) / epochs))
+    return max(1, math.ceil(drift * min(in_all, _MOST_ROUNDS) / epochs))
 
 
 def schedule(epochs: int, rate: float, partitions: int, tokens: int, rounds: int | None, needed: int) -> list[Round]:

@@ -128,6 +128,7 @@ class Objective(abc.ABC):
     fresh_counts: np.ndarray | None = None  # in this run's corpus, if it is not all
     softmax_tokens = 0.0  # that need a full softmax in each epoch
     judges_on_every_word = False
+    drift = 1  # times skip-gram's rounds that it needs, fitted to Wikipedia at 16 partitions
 
     @functools.cached_property
     def occurrences(self) -> np.ndarray:
@@ -164,7 +165,7 @@ class Objective(abc.ABC):
 
     def rounds_needed(self, partitions: int, tokens: int, epochs: int) -> int:
         """In each epoch."""
-        return usual_rounds(partitions, tokens, epochs)
+        return usual_rounds(partitions, tokens, epochs, self.drift)
 
     def judge(self, weights: Weights, held_out: Documents, seed: int) -> dict[str, float]:
         return {"holdout_loss": self.learner()(whole_views(weights), held_out, 0.0, 0.0, seed).mean_loss}

@@ -46,6 +46,8 @@ class Word2Vec(Objective):
         word_share = counts * keep / (counts @ keep)
         self.softmax_tokens = float(counts @ keep) * (settings.loss == "softmax")
         self.rate = settings.lr or DEFAULT_RATES[settings.model, settings.loss]
+        if settings.model == "cbow":
+            self.drift = 4 if settings.loss == "hs" else 2
         gain = _CBOW_TREE_GAIN if (settings.model, settings.loss) == ("cbow", "hs") else 1.0
         self.recipe = layout.Recipe(
             cbow=settings.model != "skipgram",
@@ -114,10 +116,6 @@ class Word2Vec(Objective):
         own.subwords = self.subwords.narrowed(words, word_share) if self.subwords else None
         own._bind(word_share, self.counts[words] ** NOISE_EXPONENT / chances)
         return own
-
-    def rounds_needed(self, partitions: int, tokens: int, epochs: int) -> int:
-        drifts = self.recipe.cbow and (self.subwords or self.recipe.loss == layout.TREE)
-        return super().rounds_needed(partitions, tokens, epochs) * (2 if drifts and partitions > 2 else 1)
 
     def learner(self) -> Learner:
         plan, scratch = sgd.workspace(self.recipe, layout.padded(self.tables["input"].dim), self.tables["output"].rows)

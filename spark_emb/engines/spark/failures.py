@@ -17,7 +17,9 @@ from spark_emb.reading.faults import cut_short
 from spark_emb.storage import without_passwords, without_secrets
 
 _OURS = re.compile(r"^spark_emb\.errors\.(\w+): (.*)$", re.MULTILINE)
-_FILE = re.compile(r"(?:while reading|footer for|read footer for|converted in) file:? ?(?:\S*path=)?(\w+:/\S+?)[.;]?(?:\s|$)")
+_FILE = re.compile(
+    r"(?:while reading|footer for|read footer for|converted in) file:? ?(?:\S*path=)?(\w+:/\S+?)[.;]?(?:\s|$)"
+)
 _LOST_BLOCK = re.compile(r"Checkpoint block \S+ not found")
 _OTHER_TYPE = re.compile("PARQUET_COLUMN_DATA_TYPE_MISMATCH|SchemaColumnConvertNotSupported|cannot be converted")
 _CUT_STREAM = re.compile(r"EOFException: Unexpected end of input stream|ZipException")
