@@ -21,7 +21,6 @@ TRAINED = {
     "cbow": {"model": "cbow"},
     "skipgram, n-grams": {"ngrams": (3, 6)},
     "glove": GLOVE,
-    "glove, 16 partitions": GLOVE | {"partitions": 16},
     "doc2vec, dbow": {"model": "doc2vec"},
     "doc2vec, dm": {"model": "doc2vec", "doc_mode": "dm"},
     "ngram-lm": {"model": "ngram-lm", "epochs": 1},

@@ -54,9 +54,8 @@ def copies(options):
     shutil.rmtree(store := WORK / "store", ignore_errors=True)
     harness.command("refresh", init_from=WORK / "model", run_id="start", store=store)
     heading("Refreshing that model, whole command", "Seconds", "Share of retraining")
-    for label, share in (("3% of one copy", 0.03), ("3% of the ten", 0.3)):
-        run = harness.command("refresh", harness.first_lines(harness.wikipedia(), share), run_id=share, store=store)
-        row(label, run.seconds, run.seconds / retraining.seconds)
+    run = harness.command("refresh", harness.first_lines(harness.wikipedia(), 0.3), run_id="night", store=store)
+    row("3% of the ten", run.seconds, run.seconds / retraining.seconds)
 
 
 def driver(options):
