@@ -100,4 +100,5 @@ class Checkpoints:
         self._saved = saved
 
     def clear(self) -> None:
-        self._all.delete()
+        with contextlib.suppress(OSError):  # a rival may be writing its own, and the model is in place either way
+            self._all.delete()

@@ -88,8 +88,9 @@ def test_a_killed_driver_resumes_on_the_other_engine(corpus, undisturbed, tmp_pa
 
 def test_of_two_jobs_at_one_output_one_wins_whole(corpus, tmp_path):
     jobs = [train(corpus, tmp_path / "m", "--dim", dim) for dim in (8, 12)]
-    statuses = [processes.finish(job).returncode for job in jobs]
-    assert sorted(statuses) == [0, 1]
+    done = [processes.finish(job) for job in jobs]
+    statuses = [job.returncode for job in done]
+    assert sorted(statuses) == [0, 1], [job.stderr[-500:] for job in done]
     assert spark_emb.load(tmp_path / "m").dim == (8, 12)[statuses.index(0)]
     assert len(os.listdir(tmp_path / "m/vectors")) == 1
 
