@@ -74,3 +74,8 @@ def cli(capsys):
         return Outcome(main(list(map(str, arguments))), *capsys.readouterr())
 
     return run
+
+
+def pytest_make_parametrize_id(val):
+    """Packed bytes hold the time, and every worker must give a test the same name."""
+    return "bytes" if isinstance(val, bytes) else None
