@@ -47,8 +47,7 @@ class _Suspects:
     def __init__(
         self, engine: Engine, listing: Listing, holders: dict[str, Holder], new: Fingerprinted, where: str | None
     ) -> None:
-        self._where = where
-        self._engine, self._listing, self._holders, self._new = engine, listing, holders, new
+        self._engine, self._listing, self._where = engine, listing, where
         self._met, self._read = set(new.met.tolist()), set(new.names)
         self._new_states = {_look_of(name, listing.files[name].state) for name in new.names if name in listing.plain}
         self._new_folders = {_folder(name) for name in new.names}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from spark_emb.errors import InputError
 from spark_emb.reading import names
 from spark_emb.reading.faults import unreadable
-from spark_emb.reading.listers import Entry, Lister, LocalLister, local_path
+from spark_emb.reading.listers import Entry, Lister, LocalLister, glob_escaped, local_path
 from spark_emb.storage import Uri, without_secrets
 
 __all__ = ["Entry", "InputFile", "Lister", "LocalLister", "list_files"]
@@ -139,7 +139,7 @@ class _Listing:
         return self._has_iceberg_metadata(folder)
 
     def _iceberg_metadata_exists(self, folder: str) -> bool:
-        pattern = re.sub(r"[][{}*?\\]", r"\\\g<0>", folder) + "/metadata/*.metadata.json"
+        pattern = f"{glob_escaped(folder)}/metadata/*.metadata.json"
         try:
             return any(self._lister.matches(pattern))
         except OSError:

@@ -39,6 +39,10 @@ class Lister(Protocol):
         """A file's first bytes: `size` of them, or all if it is shorter."""
 
 
+def glob_escaped(path: str) -> str:
+    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
+
+
 def local_path(uri: str) -> str:
     return re.sub(r"^file:(//localhost)?/+", "/", uri)
 

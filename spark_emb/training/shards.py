@@ -124,12 +124,10 @@ class Change(NamedTuple):
     values: Rounded
 
 
-def wants_of(
-    partition: int, needed: dict[str, np.ndarray], shard_map: ShardMap, finely: bool = False
-) -> Iterator[tuple[int, Want]]:
+def wants_of(partition: int, needed: dict[str, np.ndarray], shard_map: ShardMap) -> Iterator[tuple[int, Want]]:
     for name, rows in needed.items():
         for shard, some in shard_map.split(name, rows):
-            yield shard, Want(partition, name, some.start, rows[some], finely)
+            yield shard, Want(partition, name, some.start, rows[some], finely=False)
 
 
 def is_wanted(block: Block, want: Want) -> bool:

@@ -2,7 +2,6 @@
 
 import io
 import itertools
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -23,6 +22,7 @@ from spark_emb.reading import names
 from spark_emb.reading.batches import tiny_ones_joined
 from spark_emb.reading.contents import HEAD_BYTES, file_batches, first_bytes, is_splittable
 from spark_emb.reading.files import Entry, InputFile
+from spark_emb.reading.listers import glob_escaped
 from spark_emb.reading.records import FILE, Request
 from spark_emb.reading.streams import Stream
 from spark_emb.text.strings import buffers
@@ -36,10 +36,6 @@ _A_TASK_FOR_EACH_FILE = dict.fromkeys(
     ("spark.sql.files.maxPartitionBytes", "spark.sql.files.openCostInBytes"), str(1 << 42)
 )
 _ONE_ROW_AT_ONCE = {"spark.sql.execution.arrow.maxRecordsPerBatch": "1"}
-
-
-def glob_escaped(path: str) -> str:
-    return re.sub(r"[][{}*?\\]", r"\\\g<0>", path)
 
 
 def spark_paths(files: Iterable[InputFile]) -> list[str]:

@@ -11,7 +11,7 @@ from pyspark.sql import functions as sql
 
 from spark_emb.engines.spark.failures import file_name
 from spark_emb.engines.spark.frames import column_at, quoted
-from spark_emb.engines.spark.inputs import glob_escaped
+from spark_emb.reading.listers import glob_escaped
 from spark_emb.storage import Uri
 
 _NEVER_REWRITTEN = [0, 0]  # the size and time of a file in a table with a log

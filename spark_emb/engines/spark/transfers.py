@@ -14,9 +14,9 @@ from spark_emb.engines.process import read_files, write_files
 from spark_emb.engines.spark.cluster import is_local
 from spark_emb.engines.spark.datasets import Holdings, Segment, SparkDataset
 from spark_emb.engines.spark.failures import explained
-from spark_emb.engines.spark.inputs import glob_escaped
 from spark_emb.engines.spark.session import cloned
 from spark_emb.errors import ModelError
+from spark_emb.reading.listers import glob_escaped
 from spark_emb.storage import LocalFiles, Place
 
 _MOVES_AT_ONCE = 16
