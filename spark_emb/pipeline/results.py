@@ -42,6 +42,15 @@ def _as_file(block: Block, vocabulary: Vocabulary, exports: dict[str, Export], r
     return File(folder.file_name(block.table, block.first, run), content), hashlib.sha256(content).hexdigest()
 
 
+def _centred(blocks: Dataset[Block], table: str, weights: Shared[np.ndarray]) -> Dataset[Block]:
+    def weighted_sum(block: Block) -> Iterator[np.ndarray]:
+        if block.table == table:
+            yield np.einsum("i,ij->j", weights.open()[block.first : block.stop], block.rows)
+
+    mean = np.sum(blocks.flat(weighted_sum).collect(), axis=0).astype(np.float32)
+    return blocks.each(lambda block: block._replace(rows=block.rows - mean) if block.table == table else block)
+
+
 @dataclass
 class Trained:
     engine: Engine
@@ -74,14 +83,18 @@ class Trained:
             shards = -(-4 * dim * sum(sizes.values()) // _BYTES_AT_ONCE)
             filled = self.blocks.each(lambda block: block._replace(rows=sharding.rows(block)))
             parts.append(regroup(filled, self.engine.broadcast(routes), ShardMap.even(sizes, dim, shards), dim))
-        return self.engine.union(parts)
+        blocks = self.engine.union(parts)
+        for name, export in exports.items():
+            if export.centring is not None:
+                blocks = _centred(blocks, name, self.engine.broadcast(export.centring))
+        return blocks
 
     def _empty_tables(self) -> dict[str, pa.Table]:
         empty = {name: export for name, export in self._exports.items() if export.rows == 0}
         return {name: row_table(np.zeros((0, export.dim), np.float32), export.key) for name, export in empty.items()}
 
     def _write_weights(self, staged: Place, run: str) -> dict[str, str]:
-        keys = {name: export._replace(source="") for name, export in self._exports.items()}
+        keys = {name: export._replace(source="", centring=None) for name, export in self._exports.items()}
         shared: Shared[tuple[Vocabulary, dict[str, Export]]] = self.engine.broadcast((self.outline.vocabulary, keys))
         threads = self.threads
 

@@ -86,13 +86,10 @@ class Sharding:
                 yield _REPORTS, value
                 continue
             yield _BLOCKS, value
-            if value.rows is None and not any(is_wanted(value, want) for want in probe.wants):
-                continue
-            rows = self.rows(value)
-            if value.rows is None or is_sound(rows):
-                yield _REPORTS, list(self._loans(value, rows, probe))
-            else:
+            if not is_sound(value):
                 yield _REPORTS, None
+            elif any(is_wanted(value, want) for want in probe.wants):
+                yield _REPORTS, list(self._loans(value, self.rows(value), probe))
 
     def _judge(self, with_spectra: bool, reports: Iterable[Effort | list[Loan] | None]) -> Verdict:
         """None stands for a block that has diverged."""

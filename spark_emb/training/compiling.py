@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from spark_emb.jit import cache_folder_of
+from spark_emb.jit import SHIPPED_FOLDER, cache_folder_of
 from spark_emb.kernels.cooccurrence import PAIR
 from spark_emb.machine import usable_cores
 from spark_emb.settings import Settings
@@ -34,7 +34,8 @@ def compile_model(model: str) -> None:
 def compiling_meanwhile(model: str) -> Iterator[None]:
     """Waits for the kernels on leaving. If the helper fails, the job compiles them itself."""
     folder = cache_folder_of("spark_emb.kernels")
-    if folder is None or (folder / f"{model}.compiled").exists() or usable_cores() == 1 or not sys.executable:
+    can_help = usable_cores() > 1 and bool(sys.executable) and not SHIPPED_FOLDER
+    if folder is None or (folder / f"{model}.compiled").exists() or not can_help:
         yield
         return
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}

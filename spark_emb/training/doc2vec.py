@@ -20,22 +20,22 @@ from spark_emb.training.word2vec import Word2Vec
 class _Mode(NamedTuple):
     rate: float
     opening: float
+    drift: int
     training: tuple[float, ...]  # the rate of a document's vector in each pass
     inference: tuple[float, ...]  # stored models rely on these
 
 
-_MODES = {
-    "dbow": _Mode(0.03, 1.5, (0.15,), (0.03, 0.02, 0.01)),
-    "dm": _Mode(0.04, 5.0, (2.0,), (1.0, 0.5, 0.2)),
+_MODES = {  # the rates were fitted to IMDB
+    "dbow": _Mode(0.03, 1.5, 3, (0.15,), (0.03, 0.02, 0.01)),
+    "dm": _Mode(0.04, 5.0, 6, (2.0,), (1.0, 0.5, 0.2)),
 }
 
 
 class Doc2Vec(Objective):
-    drift = 3
-
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self._mode, self._is_dbow = _MODES[settings.doc_mode], settings.doc_mode == "dbow"
         self._dim, self._seed, self.rate = settings.dim, settings.seed, settings.lr or self._mode.rate
+        self.drift = self._mode.drift
         self._bind(Word2Vec(vocabulary, dataclasses.replace(settings, model="cbow")))
 
     def _bind(self, cbow: Word2Vec) -> None:

@@ -15,7 +15,8 @@ from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
 from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, Route, Table, View
 
-_DEFAULT_RATE = 0.15
+_DEFAULT_RATE = 0.15  # fitted to Wikipedia
+_CENTRING_EXPONENT = 0.75  # fitted to Wikipedia, among 0, 0.5, 0.75 and 1
 
 
 def _shares(counts: np.ndarray, settings: Settings) -> np.ndarray:
@@ -34,6 +35,7 @@ class Glove(Objective):
         share = _shares(vocabulary.counts, settings)
         # An upper bound: a word is in a pair with each neighbour that it has not met before.
         self.counts = np.minimum(2.0 * settings.window * vocabulary.counts, len(vocabulary))
+        self._word_counts = vocabulary.counts
         self._bind(share)
 
     def _bind(self, share: np.ndarray) -> None:
@@ -75,6 +77,10 @@ class Glove(Objective):
         return learn
 
     def exports(self) -> dict[str, Export]:
-        words = np.arange(len(self.counts))
+        """The biases absorb any shift of all the vectors, so training leaves their mean to chance. Cosines feel it."""
+        words, weights = np.arange(len(self.counts)), self._word_counts**_CENTRING_EXPONENT
         both = [Route.of(name, words, words) for name in self.tables]
-        return {"vectors": Export(both, len(words), self._dim), "output": Export("output", len(words), self._dim)}
+        return {
+            "vectors": Export(both, len(words), self._dim, centring=weights / weights.sum()),
+            "output": Export("output", len(words), self._dim),
+        }

@@ -9,7 +9,8 @@ import numpy as np
 from spark_emb.training.documents import Documents, positions_of
 from spark_emb.training.tables import Objective
 
-_ALWAYS_PRESENT = 256  # most frequent words, so that even a monotonous text has negatives unlike its own words
+# The most frequent words, so that a short text has negatives unlike its own. Fitted to 256 partitions of Wikipedia.
+_ALWAYS_PRESENT = 4096
 
 
 @dataclass(frozen=True)

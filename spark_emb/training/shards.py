@@ -23,13 +23,22 @@ from spark_emb.training.tables import Table, Weights, derive_seed
 
 BLOCK_BYTES = 16 << 20
 _LARGEST_WEIGHT = 1000.0
+_LARGEST_PATCH = 0.25  # as a share of its block
+
+
+class Patch(NamedTuple):
+    """The few rows of a block that are no longer the initial ones."""
+
+    places: np.ndarray  # counted from the block's first row
+    rows: np.ndarray
 
 
 class Block(NamedTuple):
     table: str
     first: int
     stop: int
-    rows: np.ndarray | None = None  # None while they are still the initial ones
+    rows: np.ndarray | None = None  # None while most are still the initial ones, which are quicker made than kept
+    patch: Patch | None = None
 
 
 @dataclass(frozen=True)
@@ -90,11 +99,14 @@ def rows_of(block: Block, tables: dict[str, Table], seed: int) -> np.ndarray:
     if table.initial_bound:
         table_seed = derive_seed(seed, list(tables).index(block.table))
         fill_uniform(rows, columns, table.initial_bound, table_seed + block.first * columns)
+    if block.patch:
+        rows[block.patch.places] = block.patch.rows
     return rows
 
 
-def is_sound(rows: np.ndarray) -> bool:
-    return bool(all_within(rows.reshape(-1), np.float32(_LARGEST_WEIGHT)))
+def is_sound(block: Block) -> bool:
+    trained = block.patch.rows if block.patch else block.rows
+    return trained is None or bool(all_within(trained.reshape(-1), np.float32(_LARGEST_WEIGHT)))
 
 
 class Want(NamedTuple):
@@ -174,6 +186,11 @@ def averaged(
         change.values.add_to(sums, change.rows, table)
         touched[change.rows] += 1
     damp(sums, touched, work * table.share[block.first : block.stop], spectrum)
+    if block.patch:
+        touched[block.patch.places] = 1
+    places = np.flatnonzero(touched)
     with np.errstate(all="ignore"):
+        if block.rows is None and len(places) < _LARGEST_PATCH * len(rows):
+            return block._replace(patch=Patch(places, rows[places] + sums[places]))
         sums += rows
-    return block._replace(rows=sums)
+    return block._replace(rows=sums, patch=None)

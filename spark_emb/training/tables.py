@@ -117,6 +117,7 @@ class Export(NamedTuple):
     dim: int
     key: str = "id"
     keys: np.ndarray | None = None  # if not the rows' numbers
+    centring: np.ndarray | None = None  # weights that sum to 1, by which the rows' mean is made zero
 
 
 class Objective(abc.ABC):
