@@ -3,7 +3,7 @@ BIN := .venv/bin
 BENCH ?= training
 GB ?= 5
 SEAWEEDFS := .cache/seaweedfs
-.PHONY: install demo test test-quality test-cluster test-bounds test-spark35 test-lake test-newcomer test-transformers lint bench bench-scale dist
+.PHONY: install demo test test-quality test-cluster test-bounds test-spark35 test-lake test-newcomer test-transformers test-connect test-yarn test-newest test-arm lint bench bench-scale dist
 
 install: .venv/.installed
 
@@ -64,6 +64,37 @@ $(SEAWEEDFS)/bin/weed: | install
 
 test-lake: dist .cache/lake/.installed .cache/airflow/.installed $(SEAWEEDFS)/bin/weed
 	$(WITH_JAVA) .cache/lake/bin/pytest -q tests/lake
+
+test-connect: .venv/.test-extra .venv/.connect-extra
+	$(BIN)/pytest -q tests/connect
+
+HADOOP = $(shell basename .venv/lib/*/site-packages/pyspark/jars/hadoop-client-api-*.jar .jar | cut -d- -f4)
+MINI_CLUSTER = org.apache.hadoop:hadoop-client-minicluster:$(HADOOP) org.bouncycastle:bcprov-jdk18on:1.78.1 \
+  org.bouncycastle:bcpkix-jdk18on:1.78.1 org.bouncycastle:bcutil-jdk18on:1.78.1 \
+  org.junit.platform:junit-platform-console-standalone:1.10.2
+
+.cache/yarn/.installed: .venv/.installed
+	rm -rf .cache/yarn
+	for jar in $(MINI_CLUSTER); do mvn -q dependency:copy -DoutputDirectory=.cache/yarn -Dartifact=$$jar || exit; done
+	touch $@
+
+test-yarn: dist .venv/.test-extra .cache/yarn/.installed
+	$(BIN)/pytest -q tests/yarn
+
+# The newest Python that numba supports.
+.cache/newest/.installed: pyproject.toml | install
+	$(BIN)/python tools/conda_install.py .cache/python 'python=3.15'
+	.cache/python/bin/python -m venv .cache/newest && .cache/newest/bin/pip install -q -e '.[test]' && touch $@
+
+test-newest: .cache/newest/.installed
+	$(WITH_JAVA) .cache/newest/bin/pytest -q -n 2 --dist worksteal tests/test_*.py tests/reading
+
+.cache/arm/python:
+	tools/arm_python.sh .cache/arm
+
+# Needs Debian, with qemu-user-static.
+test-arm: .cache/arm/python
+	.cache/arm/python -m pytest -q --noconftest tests/test_*kernels.py tests/test_averaging.py
 
 .cache/transformers/.installed: pyproject.toml
 	$(call environment,.cache/transformers,-e '.[transformers]' pytest hypothesis psutil sentence-transformers)

@@ -107,10 +107,11 @@ def embed(
             "Give an output for files, or a Spark DataFrame. For a list of texts, call embedding.embed(texts)."
         )
     from spark_emb.engines.spark.frames import add_column
-    from spark_emb.engines.spark.hadoop import Hadoop
+    from spark_emb.engines.spark.hadoop import locate_in
 
-    mapper, _ = _mapper(model, checked, Hadoop(source.sparkSession).locate)
-    return add_column(source.where(checked.where) if checked.where else source, mapper, "features", checked.text_column)
+    mapper, _ = _mapper(model, checked, lambda uri: locate_in(source.sparkSession, uri))
+    rows = source.where(checked.where) if checked.where else source
+    return add_column(rows, mapper, "features", checked.text_column, checked.scratch)
 
 
 def refresh(

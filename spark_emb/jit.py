@@ -18,6 +18,9 @@ from typing import Any
 import numba
 from numba.core import caching
 
+# Set by the packed archive's launcher: a folder that holds the kernels compiled already, and is only read.
+SHIPPED_FOLDER = os.environ.get("SPARK_EMB_KERNELS")
+
 
 @functools.cache
 def _cache_folder() -> Path | None:
@@ -69,12 +72,30 @@ class _Locator(caching._CacheLocator):
         return cls(function, file)
 
 
+class _ShippedLocator(_Locator):
+    def get_cache_path(self) -> str:
+        return f"{SHIPPED_FOLDER}/{self._digest}"
+
+
+class _ShippedCache(caching.FunctionCache):
+    class _impl_class(caching.CompileResultCacheImpl):  # noqa: N801
+        _locator_classes = (_ShippedLocator,)
+
+
 class _Cache(caching.FunctionCache):
     class _impl_class(caching.CompileResultCacheImpl):  # noqa: N801
         _locator_classes = (_Locator,)
 
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        shipped = _ShippedCache(self._py_func).load_overload(signature, context) if SHIPPED_FOLDER else None
+        if shipped or _cache_folder() is None:
+            return shipped
+        return super().load_overload(signature, context)
+
     def save_overload(self, signature: Any, compiled: Any) -> None:
         """Two processes that saved different signatures at once could take the same file name."""
+        if _cache_folder() is None:
+            return
         with contextlib.suppress(OSError), open(f"{_cache_folder()}/lock", "w") as lock:  # a full disk only costs time
             fcntl.flock(lock, fcntl.LOCK_EX)
             super().save_overload(signature, compiled)
@@ -83,7 +104,7 @@ class _Cache(caching.FunctionCache):
 def _compiler(cached: bool, **options: Any) -> Callable[[Callable[..., Any]], Any]:
     def decorate(function: Callable[..., Any]) -> Any:
         dispatcher: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-        if cached and _cache_folder():
+        if cached and (_cache_folder() or SHIPPED_FOLDER):
             dispatcher._cache = _Cache(function)
         return dispatcher
 

@@ -21,8 +21,9 @@ from spark_emb import settings as groups
 from spark_emb.embedding.features import SPARSE, Featurizer
 from spark_emb.embedding.matrices import vector_column
 from spark_emb.embedding.model import Embedding, read_embedding
-from spark_emb.engines.spark.frames import add_column
-from spark_emb.engines.spark.hadoop import Hadoop
+from spark_emb.engines.spark.frames import add_column, share_lastingly
+from spark_emb.engines.spark.hadoop import locate_in
+from spark_emb.engines.spark.session import is_connect
 from spark_emb.errors import ModelError, SettingError, SparkEmbError, suggestion
 from spark_emb.pipeline.train import train
 from spark_emb.settings import Declared, EmbedSettings, Settings, flag
@@ -48,7 +49,7 @@ def _params_of(settings: type[Declared], *wanted: str) -> dict[str, dataclasses.
     }
 
 
-_TRAINING = _params_of(Settings, groups.TEXT, groups.MODEL, groups.CLUSTER, "quiet")
+_TRAINING = _params_of(Settings, groups.TEXT, groups.MODEL, groups.CLUSTER, "quiet", "scratch")
 _FEATURES = _params_of(EmbedSettings, "as_", "weight", "length", "top")
 _DECLARED = {
     name: (field.metadata["declaration"].meaning, field.default) for name, field in (_TRAINING | _FEATURES).items()
@@ -142,23 +143,22 @@ class Word2VecModel(Model, _Word2VecParams, DefaultParamsReadable["Word2VecModel
         featurizer = Featurizer(self.embedding, EmbedSettings.of(**self._settings(_FEATURES)))
         name, kind = self._value("outputCol"), featurizer.kind
         if kind in ("sequence", "ids"):
-            return add_column(dataset, featurizer, name, self._value("inputCol"))
+            return add_column(dataset, featurizer, name, self._value("inputCol"), self._value("scratch"))
         recast = VectorUDT(), _as_sparse_vectors if kind in SPARSE else _as_dense_vectors
         size = featurizer.size if kind in SPARSE else featurizer.width
-        result = add_column(dataset, featurizer, name, self._value("inputCol"), recast)
+        result = add_column(dataset, featurizer, name, self._value("inputCol"), self._value("scratch"), recast)
         return result.withMetadata(name, {"ml_attr": {"num_attrs": size}})
 
     def getVectors(self) -> DataFrame:
         spark, embedding = SparkSession.active(), self.embedding
         step = max(1, _VALUES_AT_ONCE // embedding.dim)
-        shared = spark.sparkContext.broadcast((embedding.vocabulary.words.cast(pa.string()), embedding.vectors))
+        shared = share_lastingly(spark, (embedding.vocabulary.words, embedding.vectors), self._value("scratch"))
 
         def rows(batches: Any) -> Any:
-            words, vectors = shared.value
+            words, vectors = shared.open()
             for first in (first for batch in batches for first in batch["id"].to_pylist()):
-                yield pa.record_batch(
-                    {"word": words[first : first + step], "vector": vector_column(vectors[first : first + step])}
-                )
+                some = slice(first, first + step)
+                yield pa.record_batch({"word": words[some].cast(pa.string()), "vector": vector_column(vectors[some])})
 
         frame = spark.range(0, len(embedding), step).mapInArrow(rows, "word string, vector array<float>")
         return frame.withColumn("vector", array_to_vector(frame["vector"]))
@@ -179,12 +179,18 @@ class Word2VecModel(Model, _Word2VecParams, DefaultParamsReadable["Word2VecModel
         return _ModelReader(cls)
 
 
-class _ModelWriter(DefaultParamsWriter):
+class _Writer(DefaultParamsWriter):
+    def _handleOverwrite(self, path: str) -> None:
+        """pyspark's own needs Java."""
+        locate_in(self.sparkSession, path).delete()
+
+
+class _ModelWriter(_Writer):
     instance: Word2VecModel
 
     def saveImpl(self, path: str) -> None:
         super().saveImpl(path)
-        self.instance.embedding.save(Hadoop(self.sparkSession).locate(path) / "model")
+        self.instance.embedding.save(locate_in(self.sparkSession, path) / "model")
 
     def save(self, path: str) -> None:
         embedding = self.instance.embedding
@@ -194,12 +200,14 @@ class _ModelWriter(DefaultParamsWriter):
 
 class _ModelReader(DefaultParamsReader[Word2VecModel]):
     def load(self, path: str) -> Word2VecModel:
-        if not (Hadoop(self.sparkSession).locate(path) / "metadata").exists():
+        if not (locate_in(self.sparkSession, path) / "metadata").exists():
             raise ModelError(f"{path} is not a saved stage. For a model, write Word2VecModel(spark_emb.load(path)).")
-        metadata = DefaultParamsReader.loadMetadata(path, self.sc)
+        metadata = DefaultParamsReader.loadMetadata(
+            path, self.sparkSession if is_connect(self.sparkSession) else self.sc
+        )
         if not metadata["class"].startswith("spark_emb."):
             raise SettingError(f"{path} holds a {metadata['class']}. Convert it with `spark-emb import`.")
-        model = Word2VecModel(read_embedding(Hadoop(self.sparkSession).locate(path) / "model"))
+        model = Word2VecModel(read_embedding(locate_in(self.sparkSession, path) / "model"))
         model._resetUid(metadata["uid"])
         DefaultParamsReader.getAndSetParams(model, metadata)
         return model
@@ -209,6 +217,14 @@ class Word2Vec(Estimator[Word2VecModel], _Word2VecParams, DefaultParamsReadable[
     def __init__(self, **params: Any) -> None:
         super().__init__()
         self.setParams(**params)
+
+    def write(self) -> DefaultParamsWriter:
+        return _Writer(self)
+
+    @classmethod
+    def read(cls) -> DefaultParamsReader["Word2Vec"]:
+        """Spelt out, since through Spark Connect pyspark would look for the stage in Java."""
+        return DefaultParamsReader(cls)
 
     @_naming_params()
     def _fit(self, dataset: DataFrame) -> Word2VecModel:

@@ -124,7 +124,12 @@ class RunSettings(Declared):
         None, RUN, str, "Where the work runs: in this process without Java, or on Spark.", choices=("process", "spark"),
         unset="Spark if it is about or needed",
     )  # fmt: skip
-    master: str | None = setting(None, RUN, str, "Spark master.", unset="the running session, or embedded")
+    master: str | None = setting(
+        None, RUN, str, "Spark master, or sc://HOST for Spark Connect.", unset="the running session, or embedded"
+    )
+    scratch: str | None = setting(
+        None, RUN, str, "Spark Connect: a folder that the client and the workers share.", unset="beside the output"
+    )
     conf: dict[str, str] = setting({}, RUN, dict, "Spark property for the session that the job starts.")
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Build the wheel, and an archive of it with its libraries for spark-submit --archives.
+"""Build the wheel, and an archive of it with its libraries and compiled kernels for spark-submit --archives.
 
 The archive holds no Python and no pyspark: the cluster's own are used.
 """
@@ -11,8 +11,19 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+# numba takes only code that was compiled for the very CPU it is told of, so the launcher names one of two.
 LAUNCHER = """#!/bin/sh
-export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}$(cd "$(dirname "$0")/../lib" && pwd)"
+root="$(cd "$(dirname "$0")/.." && pwd)"
+export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}$root/lib"
+has() {{ for flag; do grep -qw "$flag" /proc/cpuinfo 2>/dev/null || return; done; }}
+if [ -n "$NUMBA_CPU_NAME" ]; then
+  :
+elif has avx512f avx512bw avx512cd avx512dq avx512vl; then
+  export NUMBA_CPU_NAME=x86-64-v4 NUMBA_CPU_FEATURES=+avx512f
+elif has avx2 fma bmi2; then
+  export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx2
+fi
+case "$NUMBA_CPU_NAME" in x86-64-v[34]) export SPARK_EMB_KERNELS="$root/kernels" ;; esac
 exec "${{SPARK_EMB_PYTHON:-python{}.{}}}" "$@"
 """
 
@@ -35,6 +46,8 @@ if __name__ == "__main__":
         Path(root, "bin").mkdir()
         Path(root, "bin/python").write_text(LAUNCHER.format(*sys.version_info))
         Path(root, "bin/python").chmod(0o755)
-        for folder in ("bin", "lib"):
+        compiler = Path(__file__).with_name("precompile.py").resolve()
+        subprocess.run([sys.executable, compiler, f"{root}/lib", f"{root}/kernels"], check=True)
+        for folder in ("bin", "lib", "kernels"):
             archive.add(Path(root, folder), folder)
     print(*Path("dist").iterdir(), sep="\n")

@@ -165,6 +165,17 @@ class Engine(abc.ABC):
     def description(self) -> str:
         """Where the work runs, as in "in this process"."""
 
+    def releasing(self, release: Callable[[], object]) -> Callable[[], None]:
+        """A function that releases once. The job's end calls it, if nothing has by then."""
+
+        def quietly() -> None:
+            with contextlib.suppress(Exception):  # Spark may be gone, and the first error is the one to show
+                release()
+
+        stack = self.resources.enter_context(contextlib.ExitStack())
+        stack.callback(quietly)
+        return stack.close
+
     def explaining(self) -> contextlib.AbstractContextManager[None]:
         """Within it, the engine's own errors become ours. All of a job runs so, but sees them only at its end."""
         return contextlib.nullcontext()

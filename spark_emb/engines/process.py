@@ -17,7 +17,7 @@ from spark_emb.machine import usable_cores, usable_memory
 from spark_emb.reading.files import InputFile, list_files
 from spark_emb.reading.pieces import plan, read_pieces
 from spark_emb.reading.records import Request
-from spark_emb.storage import LocalFiles, Place, Uri, has_scheme, locate
+from spark_emb.storage import Place, Uri, has_scheme, locate
 
 _KEPT_IN_MEMORY = 320 << 20
 
@@ -182,24 +182,24 @@ class ProcessEngine(Engine):
         return self._bytes_read / max(self._bytes_asked, 1)
 
     def save(self, values: Dataset[Any], folder: Place, ending: bytes) -> list[Any]:
-        return values.map(lambda _, own: write_files(own, folder.path)).collect()
+        return values.map(lambda _, own: write_files(own, folder)).collect()
 
     def load(self, folder: Place, names: Sequence[Sequence[str]]) -> Dataset[File]:
-        return self.spread(names).flat(lambda own: read_files(own, folder.path))
+        return self.spread(names).flat(lambda own: read_files(own, folder))
 
 
-def write_files(values: Iterable[Any], folder: str) -> Iterator[Any]:
+def write_files(values: Iterable[Any], folder: Place) -> Iterator[Any]:
     """A task's part of `save`, where it can open the folder itself."""
     for value in values:
         if isinstance(value, File):
-            with LocalFiles().writing(f"{folder}/{value.name}") as draft:
+            with (folder / value.name).writing() as draft:
                 draft.write_bytes(value.content)
         else:
             yield value
 
 
-def read_files(names: Iterable[str], folder: str) -> Iterator[File]:
+def read_files(names: Iterable[str], folder: Place) -> Iterator[File]:
     """A task's part of `load`, likewise."""
     for name in names:
-        with open(f"{folder}/{name}", "rb") as file:
-            yield File(name, file.read())
+        with (folder / name).reading() as local:
+            yield File(name, local.read_bytes())

@@ -136,4 +136,4 @@ def forget(target: Uri, words: Sequence[str], settings: RunSettings) -> dict[str
         removed.update(forget_in_store(store, words))
         return {"removed": removed, "tables": _publish_again(engine, store)}
 
-    return run_job(job, settings)
+    return run_job(job, settings, target)

@@ -293,4 +293,4 @@ def _job(inputs: Sequence[Uri], store: Uri, run_id: str, given: dict[str, Any], 
 def refresh(inputs: Sequence[Uri], store: Uri, run_id: str, given: dict[str, Any]) -> dict[str, Any]:
     """Returns the outcome, which is also written into the store, as is a failure."""
     run_name(run_id)
-    return run_job(functools.partial(_job, inputs, store, run_id, given), RefreshSettings(**given))
+    return run_job(functools.partial(_job, inputs, store, run_id, given), RefreshSettings(**given), store)

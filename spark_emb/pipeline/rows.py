@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from spark_emb.embedding.folder import PARQUET_ENDING
@@ -22,7 +21,7 @@ from spark_emb.pipeline.survey import Survey, surveyed
 from spark_emb.pipeline.tally import Tally, described
 from spark_emb.progress import Progress
 from spark_emb.publishing import FolderKind
-from spark_emb.reading.arrays import from_numpy
+from spark_emb.reading.arrays import from_numpy, runs_of
 from spark_emb.reading.columns import find_column
 from spark_emb.reading.records import FILE, ID_NAMES, NOTE, TEXT
 from spark_emb.reading.widening import conformed, widened
@@ -62,9 +61,8 @@ def _numbered(batches: Iterable[pa.RecordBatch], before: Counter[str]) -> Iterat
     """Adds `id`, a record's number in its `file` from 1. `before` counts the records in earlier partitions."""
     before = before.copy()
     for batch in batches:
-        runs, ids = pc.run_end_encode(batch[FILE]), np.empty(len(batch), np.int64)
-        spans = itertools.pairwise([0, *runs.run_ends.to_pylist()])
-        for file, (first, stop) in zip(runs.values.to_pylist(), spans, strict=True):
+        ids = np.empty(len(batch), np.int64)
+        for file, first, stop in runs_of(batch[FILE]):
             ids[first:stop] = np.arange(stop - first) + before[file] + 1
             before[file] += stop - first
         yield batch.append_column("id", from_numpy(ids)).append_column("file", batch[FILE])
@@ -190,7 +188,7 @@ def write_rows(source: Any, output: Uri, name: str, make: MakeMapper, settings: 
             TABLE.publish(staged, target, manifest | {"files": files}, settings.overwrite)
         return manifest
 
-    return run_job(job, settings)
+    return run_job(job, settings, output)
 
 
 def each_row(source: Any, make: MakeMapper, settings: RowSettings, use: Callable[[Any], object]) -> None:

@@ -231,10 +231,10 @@ def _run(
 
 def train(source: Any, output: Uri | None, settings: Settings) -> Embedding:
     job = functools.partial(_run, as_source(source), output, settings, Trained.embedding, time.monotonic())
-    return run_job(job, settings)
+    return run_job(job, settings, output)
 
 
 def train_to_folder(source: Any, output: Uri, settings: Settings) -> Outline:
     """The weights never come to this process's memory, unless it is the one that trains."""
     job = functools.partial(_run, as_source(source), output, settings, lambda done: done.outline, time.monotonic())
-    return run_job(job, settings)
+    return run_job(job, settings, output)

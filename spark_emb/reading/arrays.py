@@ -1,6 +1,8 @@
 """Arrow arrays from Python's values. `pa.array` and `pa.scalar` would import pandas, which takes half a second."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -54,3 +56,10 @@ def as_strings(values: pa.Array) -> pa.Array:
     except pa.ArrowInvalid:
         repaired = [(value or b"").decode(errors="replace").encode() for value in values.to_pylist()]
         return null_where(values.is_null(), binaries(repaired).cast(pa.string()))
+
+
+def runs_of(values: pa.Array) -> Iterator[tuple[Any, int, int]]:
+    """Each run of equal values: the value, its first row, and the row after its last."""
+    runs = pc.run_end_encode(values)
+    for value, span in zip(runs.values.to_pylist(), itertools.pairwise([0, *runs.run_ends.to_pylist()]), strict=True):
+        yield value, *span

@@ -51,11 +51,11 @@ def _entry(path: str, status: os.stat_result, target: str) -> Entry:
     return Entry(path, stat.S_ISDIR(status.st_mode), status.st_size, status.st_mtime_ns // 1_000_000, target)
 
 
-def _python_globs(pattern: str) -> Iterator[str]:
+def python_globs(pattern: str) -> Iterator[str]:
     """Hadoop's globs also have {a,b}, [^a] and backslashes."""
     if braces := _BRACES.search(pattern):
         for choice in braces[1].split(","):
-            yield from _python_globs(pattern[: braces.start()] + choice + pattern[braces.end() :])
+            yield from python_globs(pattern[: braces.start()] + choice + pattern[braces.end() :])
     else:
         yield re.sub(r"\\(.)|\[\^", lambda found: glob.escape(found[1]) if found[1] else "[!", pattern)
 
@@ -74,7 +74,7 @@ class LocalLister:
         return _entry(target if ".." in path.split("/") else os.path.abspath(path), status, target)
 
     def matches(self, pattern: str) -> Iterator[Entry]:
-        for choice in _python_globs(local_path(pattern)):
+        for choice in python_globs(local_path(pattern)):
             yield from filter(None, map(self.find, glob.glob(choice)))
 
     def walk(self, folder: Entry) -> Iterator[Entry]:

@@ -30,15 +30,19 @@ class ArrowFiles(RemoteFiles):
     def __init__(self, uri: str) -> None:
         from pyarrow import fs
 
-        self._fs = fs
-        self._files, self.path = fs.FileSystem.from_uri(uri)
+        self._fs, self._uri = fs, uri
+        self.arrow, self.path = fs.FileSystem.from_uri(uri)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker, which connects by itself."""
+        return type(self), (self._uri,)
 
     def _kind(self, path: str) -> Any:
-        return self._files.get_file_info(path).type
+        return self.arrow.get_file_info(path).type
 
     def _make_parent(self, path: str) -> None:
-        if self._files.type_name not in ("s3", "gcs"):  # which have no real folders
-            self._files.create_dir(path.rpartition("/")[0])
+        if self.arrow.type_name not in ("s3", "gcs"):  # which have no real folders
+            self.arrow.create_dir(path.rpartition("/")[0])
 
     def exists(self, path: str) -> bool:
         return bool(self._kind(path) != self._fs.FileType.NotFound)
@@ -46,26 +50,26 @@ class ArrowFiles(RemoteFiles):
     def names(self, path: str) -> list[str]:
         if self._kind(path) == self._fs.FileType.File:
             return [Path(path).name]
-        return sorted(info.base_name for info in self._files.get_file_info(self._fs.FileSelector(path, True)))
+        return sorted(info.base_name for info in self.arrow.get_file_info(self._fs.FileSelector(path, True)))
 
     def delete(self, path: str) -> None:
         kind = self._kind(path)
         with contextlib.suppress(FileNotFoundError):
             if kind == self._fs.FileType.File:
-                self._files.delete_file(path)
+                self.arrow.delete_file(path)
             elif kind == self._fs.FileType.Directory:
-                self._files.delete_dir(path)
+                self.arrow.delete_dir(path)
 
     def move(self, source: str, target: str) -> None:
         self._make_parent(target)
-        self._files.move(source, target)
+        self.arrow.move(source, target)
 
     def download(self, path: str, local: Path) -> None:
-        self._fs.copy_files(path, str(local), source_filesystem=self._files)
+        self._fs.copy_files(path, str(local), source_filesystem=self.arrow)
 
     def upload(self, local: Path, path: str) -> None:
         self._make_parent(path)
-        self._fs.copy_files(str(local), path, destination_filesystem=self._files)
+        self._fs.copy_files(str(local), path, destination_filesystem=self.arrow)
 
 
 class S3Files(ArrowFiles):
@@ -86,7 +90,7 @@ class S3Files(ArrowFiles):
             endpoint = f"{options.get('scheme', 'https')}://{endpoint}"
         return botocore.session.get_session().create_client(
             "s3",
-            region_name=self._files.region or None,
+            region_name=self.arrow.region or None,
             endpoint_url=endpoint,
             aws_access_key_id=urllib.parse.unquote(self._address.username or "") or None,
             aws_secret_access_key=urllib.parse.unquote(self._address.password or "") or None,

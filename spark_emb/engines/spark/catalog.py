@@ -6,8 +6,8 @@ import uuid
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from spark_emb.engines.spark.hadoop import Hadoop, spark_uri
-from spark_emb.engines.spark.session import cloned
+from spark_emb.engines.spark.hadoop import Hadoop, locate_in, spark_uri
+from spark_emb.engines.spark.session import cloned, is_connect
 from spark_emb.engines.spark.snapshots import described, identifier
 from spark_emb.errors import ModelError, SettingError
 from spark_emb.storage import Place
@@ -31,7 +31,7 @@ def check_publishable(spark: SparkSession, table: str, session_lasts: bool) -> N
 
 def _move_table(spark: SparkSession, rows: DataFrame, table: str, location: str, erase_history: bool) -> None:
     """Plain Parquet has no commit, but a catalog changes a location in one step. The last folder stays for readers."""
-    old = Hadoop(spark).locate(urllib.parse.unquote(location))
+    old = locate_in(spark, urllib.parse.unquote(location))
     base = old.name.partition(_OUR_FOLDER)[0]
     new = old.parent / f"{base}{_OUR_FOLDER}{uuid.uuid4().hex[:12]}"
     stale = [name for name in old.parent.names() if name.partition(_OUR_FOLDER)[0] == base]
@@ -44,6 +44,8 @@ def _move_table(spark: SparkSession, rows: DataFrame, table: str, location: str,
 
 
 def _erase_history(spark: SparkSession, table: str, provider: str) -> None:
+    if is_connect(spark):
+        raise SettingError(f"Spark Connect cannot erase the history of the table {table}. Use a classic session.")
     if provider == "delta":
         cloned(spark, {"spark.databricks.delta.retentionDurationCheck.enabled": "false"}).sql(
             f"VACUUM {identifier(spark, table)} RETAIN 0 HOURS"

@@ -2,50 +2,19 @@
 
 import contextlib
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
+from spark_emb.engines.spark.parsing import columns_in, conjuncts
 from spark_emb.reading.batches import typed_value
 from spark_emb.reading.columns import find_column
 from spark_emb.reading.files import InputFile
 from spark_emb.reading.records import MALFORMED, NOTE, NOTICE, OWN_COLUMNS, UNCLOSED
 
-_FUNCTIONS_WITHOUT_BRACKETS = ("current_date", "current_timestamp", "current_user")
 _FILE_NUMBER = "_spark_emb_folder"
-
-
-def _kind(expression: Any) -> str:
-    return expression.getClass().getSimpleName()
-
-
-def _items(sequence: Any) -> list[Any]:
-    return [sequence.apply(i) for i in range(sequence.size())]
-
-
-def _parsed(spark: SparkSession, where: str) -> Any:
-    return spark._jsparkSession.sessionState().sqlParser().parseExpression(where)
-
-
-def _columns_of(expression: Any) -> list[str]:
-    leaves = [leaf for leaf in _items(expression.collectLeaves()) if _kind(leaf) == "UnresolvedAttribute"]
-    paths = [".".join(_items(leaf.nameParts())) for leaf in leaves]
-    return list({path.lower(): path for path in paths if path.lower() not in _FUNCTIONS_WITHOUT_BRACKETS}.values())
-
-
-def columns_in(spark: SparkSession, where: str) -> list[str]:
-    return _columns_of(_parsed(spark, where))
-
-
-def _conjuncts(expression: Any) -> Iterator[Any]:
-    if _kind(expression) == "And":
-        yield from _conjuncts(expression.left())
-        yield from _conjuncts(expression.right())
-    else:
-        yield expression
 
 
 def _folders_frame(spark: SparkSession, folders: list[dict[str, str | None]], keys: list[str]) -> DataFrame:
@@ -64,14 +33,16 @@ def choose_files(spark: SparkSession, files: Sequence[InputFile], where: str) ->
     """By those parts of the condition that name only keys which every file's folders give."""
     folders = {file.uri.rpartition("/")[0]: file.partition_values for file in files}
     keys = sorted(set.intersection(*(set(values) for values in folders.values())))
-    parts = [(part, _columns_of(part)) for part in _conjuncts(_parsed(spark, where))]
-    tests = [part.sql() for part, names in parts if names and all(find_column(name, keys) for name in names)]
+    tests = [
+        test for test, names in conjuncts(spark, where) if names and all(find_column(name, keys) for name in names)
+    ]
     if not tests:
         return list(files)
     frame = _folders_frame(spark, list(folders.values()), keys)
     for test in tests:
         with contextlib.suppress(AnalysisException):  # every record meets the whole condition later
-            frame = frame.where(test)
+            tested = frame.where(test)
+            frame = tested if tested.columns else frame  # Spark Connect checks a condition only when asked
     chosen = {row[0] for row in frame.select(_FILE_NUMBER).collect()}
     numbers = {folder: number for number, folder in enumerate(folders)}
     return [file for file in files if numbers[file.uri.rpartition("/")[0]] in chosen]

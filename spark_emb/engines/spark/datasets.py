@@ -4,14 +4,12 @@ RDDs can do what DataFrames cannot: send a value to a partition by its number, a
 exchanged ones without moving them. Between the Python tasks, Java routes and stores the bytes on its own.
 """
 
-import contextlib
 import dataclasses
 import functools
 import itertools
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -21,27 +19,21 @@ from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from spark_emb.engines.interface import Dataset, T, Task, U
+from spark_emb.engines.interface import Dataset, Engine, T, Task, U
 from spark_emb.engines.spark.cluster import can_claim_cores, is_local
 from spark_emb.engines.spark.failures import explained
-from spark_emb.engines.spark.wire import Encoder, Frame, decode
+from spark_emb.engines.spark.segments import Encode, Segment, with_task
+from spark_emb.engines.spark.wire import ROW_BYTES, Encoder, Frame, decode
 
 _FIRST_BRANCH = 1 << 32  # py4j passes a smaller number as an Integer, which Java cannot compare with a Long
-_ROW_BYTES = 4096  # Spark hands Python 10,000 rows at once
 _STREAMED_BYTES = 64 << 20
-Encode = Callable[[int, Iterable[Any]], Iterator[Frame]]
-
-
-def _quietly(release: Callable[[], object]) -> None:
-    with contextlib.suppress(Exception):  # Spark may be gone, and the first error is the one to show
-        release()
 
 
 class Holdings:
     """What a job's datasets share, and what they must give back."""
 
-    def __init__(self, spark: SparkSession, resources: contextlib.ExitStack) -> None:
-        self.spark, self._resources = spark, resources
+    def __init__(self, spark: SparkSession, engine: Engine) -> None:
+        self.spark, self._engine = spark, engine
         self.context: SparkContext = spark.sparkContext
         self.jvm: Any = self.context._jvm
         self.numbers = itertools.count(1)
@@ -49,7 +41,8 @@ class Holdings:
         if is_local(self.context) and self.context.getConf().get("spark.io.encryption.enabled", "false") != "true":
             # Java removes this folder's parent as it exits, even if Python was killed.
             self.folder = tempfile.mkdtemp(prefix="spark-emb-", dir=SparkFiles.getRootDirectory())
-            resources.callback(shutil.rmtree, self.folder, ignore_errors=True)
+            engine.resources.callback(shutil.rmtree, self.folder, ignore_errors=True)
+        self.shared_folders: set[str] = set()  # local ones, that every task was found to see
         self.profile = functools.cache(self._profile)  # a stage can have only one
 
     def _profile(self, cores: int) -> ResourceProfile | None:
@@ -62,37 +55,15 @@ class Holdings:
         number = next(self.numbers)
         return Encoder(self.folder and f"{self.folder}/{number}", number if exchange else 0)
 
-    def releasing(self, release: Callable[[], object], encoder: Encoder | None = None) -> Callable[[], None]:
-        """A function that releases once. The job's end calls it, if nothing has by then."""
-        stack = self._resources.enter_context(contextlib.ExitStack())
-        if encoder and encoder.folder:
-            stack.callback(shutil.rmtree, encoder.folder, ignore_errors=True)
-        stack.callback(_quietly, release)
-        return stack.close
+    def releasing(self, release: Callable[[], object], encoder: Encoder) -> Callable[[], None]:
+        """As the engine's, for the encoder's files too."""
 
+        def release_all() -> None:
+            if encoder.folder:
+                shutil.rmtree(encoder.folder, ignore_errors=True)
+            release()
 
-@dataclass(frozen=True)
-class Segment:
-    """Consecutive partitions of a dataset: where their values come from, and the tasks that wait to run on them."""
-
-    source: Any  # an RDD of frames; or a DataFrame, whose values are its Arrow batches
-    # Each with the number of segments that came before this one when it was added, since a union renumbers.
-    tasks: tuple[tuple[Task[Any, Any], int], ...] = ()
-
-    def run(self, encode: Encode, sizes_before: list[int]) -> Callable[[int, Iterable[Any]], Iterator[Frame]]:
-        tasks = [(task, sum(sizes_before[len(sizes_before) - before :])) for task, before in self.tasks]
-        first_partition = sum(sizes_before)
-
-        def run_tasks(own_partition: int, values: Iterable[Any]) -> Iterator[Frame]:
-            source = iter(values)
-            values = source
-            for task, shift in tasks:
-                values = task(shift + own_partition, iter(values))
-            yield from encode(first_partition + own_partition, values)
-            for _ in source:  # Spark reuses a worker only if it has read all its input
-                pass
-
-        return run_tasks
+        return self._engine.releasing(release_all)
 
 
 def _plain(encoder: Encoder) -> Encode:
@@ -177,8 +148,7 @@ class SparkDataset(Dataset[T]):
         return sum(segment.source.getNumPartitions() for segment in self.segments)
 
     def map(self, task: Task[T, U], cores: int = 1) -> "SparkDataset[U]":
-        segments = [Segment(each.source, (*each.tasks, (task, before))) for before, each in enumerate(self.segments)]
-        return SparkDataset(self._holdings, segments, max(cores, self._cores))
+        return SparkDataset(self._holdings, with_task(self.segments, task), max(cores, self._cores))
 
     def exchange(self: "SparkDataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> Dataset[U]:
         jvm, encoder = self._holdings.jvm, self._holdings.encoder(exchange=ordered)
@@ -236,7 +206,7 @@ class SparkDataset(Dataset[T]):
 
     def as_dataframe(self, schema: pa.Schema) -> DataFrame:
         """Of Arrow batches that have the schema."""
-        spark, encoder = self._holdings.spark, dataclasses.replace(self._holdings.encoder(), frame_bytes=_ROW_BYTES)
+        spark, encoder = self._holdings.spark, dataclasses.replace(self._holdings.encoder(), frame_bytes=ROW_BYTES)
         binary = self._holdings.jvm.org.apache.spark.sql.Encoders.BINARY()
         rows = DataFrame(spark._jsparkSession.createDataset(self._run(_plain(encoder)).rdd(), binary).toDF(), spark)
 

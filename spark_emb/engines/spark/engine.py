@@ -1,4 +1,4 @@
-"""The engine's verbs on a Spark session."""
+"""The engine's verbs on a classic Spark session, which has a SparkContext."""
 
 import contextlib
 import functools
@@ -6,21 +6,20 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from pyspark.sql import SparkSession
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
 
-from spark_emb.engines.interface import Cluster, Dataset, Engine, File, Records, Shared, T
+from spark_emb.engines.interface import Cluster, Dataset, File, Records, Shared, T
 from spark_emb.engines.parcels import pack, size_of
 from spark_emb.engines.spark import transfers
+from spark_emb.engines.spark.base import SparkEngine
 from spark_emb.engines.spark.cluster import survey
-from spark_emb.engines.spark.datasets import Holdings, Segment, SparkDataset
-from spark_emb.engines.spark.failures import explained
-from spark_emb.engines.spark.hadoop import Hadoop
-from spark_emb.engines.spark.inputs import HadoopLister, read_remote_files
+from spark_emb.engines.spark.datasets import Holdings, SparkDataset
+from spark_emb.engines.spark.hadoop import Hadoop, HadoopLister
+from spark_emb.engines.spark.segments import Segment
 from spark_emb.engines.spark.session import session_is_running, spark_session
-from spark_emb.engines.spark.sql import SparkSql
 from spark_emb.engines.spark.wire import SMALL_BYTES, Encoder, SharedParcel, marked
 from spark_emb.reading.files import InputFile, LocalLister, list_files
-from spark_emb.reading.kinds import is_named_columnar
 from spark_emb.reading.pieces import plan, read_pieces
 from spark_emb.reading.records import Request
 from spark_emb.settings import RunSettings
@@ -33,11 +32,10 @@ def _note_bytes_read(log: str | None, size: int) -> None:
             file.write(f"{size}\n")
 
 
-class SparkEngine(Engine):
+class ClassicEngine(SparkEngine):
     def __init__(self, spark: SparkSession, resources: contextlib.ExitStack, session_lasts: bool) -> None:
-        super().__init__(resources)
-        self._holdings, self._hadoop = Holdings(spark, resources), Hadoop(spark)
-        self._sql = SparkSql(self._holdings, session_lasts)
+        super().__init__(spark, resources, session_lasts)
+        self._holdings, self._hadoop = Holdings(spark, self), Hadoop(spark)
         self._bytes_asked = 0
         self._bytes_log = self._holdings.folder and f"{self._holdings.folder}/bytes-read"
 
@@ -46,15 +44,18 @@ class SparkEngine(Engine):
         context = self._holdings.context
         return f"on Spark {context.version}, with the master {without_secrets(str(context.master))}"
 
-    def explaining(self) -> contextlib.AbstractContextManager[None]:
-        return explained()
-
     def _survey(self) -> Cluster:
         return survey(self._holdings.context)
 
+    def batches_of(self, frame: DataFrame) -> Records:
+        return SparkDataset(self._holdings, [Segment(frame)])
+
+    def as_dataframe(self, batches: Any, schema: pa.Schema) -> DataFrame:
+        return batches.as_dataframe(schema)
+
     @property
-    def sql(self) -> SparkSql:
-        return self._sql
+    def remote_lister(self) -> HadoopLister:
+        return HadoopLister(self._hadoop)
 
     def spread(self, items: Sequence[T]) -> Dataset[T]:
         context, encoder = self._holdings.context, Encoder(self._holdings.encoder().folder, frame_bytes=SMALL_BYTES)
@@ -74,7 +75,7 @@ class SparkEngine(Engine):
         if self._holdings.folder:
             return SharedParcel.in_file(pieces, self._holdings.folder)
         carrier = self._holdings.context.broadcast(marked(pieces))
-        self._holdings.releasing(carrier.destroy)
+        self.releasing(carrier.destroy)
         return SharedParcel(carrier)
 
     def locate(self, uri: Uri) -> Place:
@@ -83,23 +84,13 @@ class SparkEngine(Engine):
     def list_files(self, inputs: Sequence[Uri], outputs: Sequence[Place]) -> list[InputFile]:
         """Python lists local folders far faster than Java can be asked to."""
         are_local = all(self._hadoop.is_local(name) for name in inputs)
-        lister = LocalLister() if are_local else HadoopLister(self._hadoop)
+        lister = LocalLister() if are_local else self.remote_lister
         return list_files(inputs, lister, [output.path for output in outputs])
 
-    def read_files(self, files: Sequence[InputFile], request: Request) -> Records:
-        """A task opens a local path itself, as Spark's own reader would."""
-        local = [file for file in files if file.is_local]
-        remote = [file for file in files if not file.is_local]
-        columnar = [file for file in remote if is_named_columnar(file.uri, request)]
-        others = [file for file in remote if not is_named_columnar(file.uri, request)]
-        parts = self._sql.read_columnar(columnar, request, None) + read_remote_files(
-            self, self._holdings, others, request
-        )
-        if local:
-            self._bytes_asked += sum(file.size for file in local)
-            advance = functools.partial(_note_bytes_read, self._bytes_log)
-            parts.append(self.spread(plan(local, request)).flat(lambda pieces: read_pieces(pieces, request, advance)))
-        return self.union(parts)
+    def _read_local_files(self, files: Sequence[InputFile], request: Request) -> Records:
+        self._bytes_asked += sum(file.size for file in files)
+        advance = functools.partial(_note_bytes_read, self._bytes_log)
+        return self.spread(plan(files, request)).flat(lambda pieces: read_pieces(pieces, request, advance))
 
     def share_read(self) -> float:
         if self._bytes_log and os.path.exists(self._bytes_log):
@@ -117,7 +108,7 @@ class SparkEngine(Engine):
 
 
 @contextlib.contextmanager
-def spark_engine(settings: RunSettings) -> Iterator[SparkEngine]:
+def classic_engine(settings: RunSettings) -> Iterator[ClassicEngine]:
     session_lasts = session_is_running()
     with spark_session(settings) as spark, contextlib.ExitStack() as resources:
-        yield SparkEngine(spark, resources, session_lasts)
+        yield ClassicEngine(spark, resources, session_lasts)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column, DataFrame, SparkSession
 from pyspark.sql import functions as sql
 from pyspark.sql.pandas.types import from_arrow_type, to_arrow_type
 from pyspark.sql.types import (
@@ -24,7 +24,9 @@ from pyspark.sql.types import (
 )
 
 from spark_emb.embedding.parts import Mapper
+from spark_emb.engines.interface import Shared, T
 from spark_emb.engines.parcels import pack
+from spark_emb.engines.spark.session import is_connect
 from spark_emb.engines.spark.wire import SharedParcel, marked
 from spark_emb.errors import InputError, SettingError
 from spark_emb.reading import tables
@@ -69,8 +71,22 @@ def select(frame: DataFrame, name: str, request: Request) -> tables.Selection:
     return tables.Selection(name, pa.schema(_outline_of(frame.schema)), request, first_rows)
 
 
+def share_lastingly(spark: SparkSession, value: T, scratch: str | None) -> Shared[T]:
+    """For a lazy DataFrame, which outlives any job. Spark's cleaner releases a broadcast along with it."""
+    if is_connect(spark):
+        from spark_emb.engines.spark.connect.sharing import share_with_session
+
+        return share_with_session(spark, value, scratch)
+    return SharedParcel(spark.sparkContext.broadcast(marked(pack(value))))
+
+
 def add_column(
-    frame: DataFrame, mapper: Mapper, name: str, text_column: str | None, recast: Recast | None = None
+    frame: DataFrame,
+    mapper: Mapper,
+    name: str,
+    text_column: str | None,
+    scratch: str | None,
+    recast: Recast | None = None,
 ) -> DataFrame:
     """One row out for each row in, with all its columns."""
     if find_column(name, frame.columns):
@@ -80,8 +96,7 @@ def add_column(
     kept = [f"_{number}" for number in range(len(frame.columns))]
     records = frame.select("*", column_at(text.path)).toDF(*kept, TEXT)
     spark_type, convert = recast or (from_arrow_type(mapper.type), lambda column: column)
-    # The result outlives any job, so Spark's cleaner releases this broadcast along with it.
-    shared: SharedParcel[Mapper] = SharedParcel(frame.sparkSession.sparkContext.broadcast(marked(pack(mapper))))
+    shared = share_lastingly(frame.sparkSession, mapper, scratch)
 
     def add(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         opened = shared.open()

@@ -10,7 +10,9 @@ from py4j.protocol import Py4JJavaError
 from pyspark.sql import SparkSession
 
 from spark_emb.disclosure import cause_of
-from spark_emb.storage import Place, RemoteFiles, Uri, has_scheme, locate, without_secrets
+from spark_emb.engines.spark.session import is_connect
+from spark_emb.reading.listers import Entry
+from spark_emb.storage import LocalFiles, Place, RemoteFiles, Uri, has_scheme, locate, without_secrets
 
 _RENAMES_ATOMICALLY = ("hdfs", "viewfs", "abfs", "abfss")
 
@@ -51,7 +53,14 @@ class Hadoop:
 
 
 def spark_uri(place: Place) -> str:
-    return place.path if isinstance(place.files, HadoopFiles) else f"file:{place.path}"
+    if isinstance(place.files, LocalFiles):
+        return f"file:{place.path}"
+    return place.path if isinstance(place.files, HadoopFiles) else place.shown
+
+
+def locate_in(spark: SparkSession, uri: Uri) -> Place:
+    """Spark Connect has no way to the server's Hadoop, so there the client reaches the place itself."""
+    return locate(uri) if is_connect(spark) else Hadoop(spark).locate(uri)
 
 
 class HadoopFiles(RemoteFiles):
@@ -120,3 +129,44 @@ class HadoopFiles(RemoteFiles):
             if self.exists(path):
                 return False
             raise OSError(cause_of(error)) from error
+
+
+def _entry(status: Any) -> Entry:
+    return Entry(status.getPath().toString(), status.isDirectory(), status.getLen(), status.getModificationTime())
+
+
+class HadoopLister:
+    def __init__(self, hadoop: Hadoop) -> None:
+        self._hadoop = hadoop
+
+    @as_os_errors()
+    def find(self, name: str) -> Entry | None:
+        files, path = self._hadoop.qualified(name)
+        return _entry(files.getFileStatus(path)) if files.exists(path) else None
+
+    @as_os_errors()
+    def matches(self, pattern: str) -> list[Entry]:
+        files, path = self._hadoop.qualified(pattern)
+        return [_entry(status) for status in files.globStatus(path) or ()]
+
+    @as_os_errors()
+    def walk(self, folder: Entry) -> list[Entry]:
+        files, path = self._hadoop.qualified(folder.uri)
+        found, entries = files.listFiles(path, True), []
+        while found.hasNext():
+            entries.append(_entry(found.next()))
+        return entries
+
+    @as_os_errors()
+    def exists(self, uri: str) -> bool:
+        files, path = self._hadoop.qualified(uri)
+        return bool(files.exists(path))
+
+    @as_os_errors()
+    def start_of(self, uri: str, size: int) -> bytes:
+        files, path = self._hadoop.qualified(uri)
+        stream = files.open(path)
+        try:
+            return bytes(stream.readNBytes(size))
+        finally:
+            stream.close()

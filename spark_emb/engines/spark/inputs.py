@@ -4,37 +4,35 @@ import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_emb.compression import codec_of
-from spark_emb.engines.interface import Engine, Records, Shared
-from spark_emb.engines.spark.datasets import Holdings, Segment, SparkDataset
+from spark_emb.engines.interface import Records, Shared
 from spark_emb.engines.spark.failures import file_name
-from spark_emb.engines.spark.hadoop import Hadoop, as_os_errors
-from spark_emb.engines.spark.session import cloned
+from spark_emb.engines.spark.session import STRICT_READING, cloned
 from spark_emb.errors import InputError
 from spark_emb.reading import names
 from spark_emb.reading.batches import tiny_ones_joined
 from spark_emb.reading.contents import HEAD_BYTES, file_batches, first_bytes, is_splittable
-from spark_emb.reading.files import Entry, InputFile
+from spark_emb.reading.files import InputFile, Lister
 from spark_emb.reading.listers import glob_escaped
 from spark_emb.reading.records import FILE, Request
 from spark_emb.reading.streams import Stream
 from spark_emb.text.strings import buffers
+
+if TYPE_CHECKING:
+    from spark_emb.engines.spark.base import SparkEngine
 
 _WHOLE_BYTES = 32 << 20  # Java holds a file that comes whole several times over
 _WHOLE_ZSTD_BYTES = 256 << 20  # but its own zstd may be absent, and takes no long window
 _HADOOP_CODECS = (".gz", ".bz2", ".zst", ".deflate", ".snappy", ".lz4")
 _BZIP2_HEAD_BYTES = 4 << 20  # a few whole blocks
 _HEADS_AT_ONCE = 8
-_A_TASK_FOR_EACH_FILE = dict.fromkeys(
-    ("spark.sql.files.maxPartitionBytes", "spark.sql.files.openCostInBytes"), str(1 << 42)
-)
 _ONE_ROW_AT_ONCE = {"spark.sql.execution.arrow.maxRecordsPerBatch": "1"}
 
 
@@ -46,47 +44,6 @@ def spark_paths(files: Iterable[InputFile]) -> list[str]:
             raise InputError(f"Spark passes over {file} because its name starts with _ or a dot. Rename it.")
         paths.append(glob_escaped(f"file:{file.uri}" if file.is_local else file.uri))
     return paths
-
-
-def _entry(status: Any) -> Entry:
-    return Entry(status.getPath().toString(), status.isDirectory(), status.getLen(), status.getModificationTime())
-
-
-class HadoopLister:
-    def __init__(self, hadoop: Hadoop) -> None:
-        self._hadoop = hadoop
-
-    @as_os_errors()
-    def find(self, name: str) -> Entry | None:
-        files, path = self._hadoop.qualified(name)
-        return _entry(files.getFileStatus(path)) if files.exists(path) else None
-
-    @as_os_errors()
-    def matches(self, pattern: str) -> list[Entry]:
-        files, path = self._hadoop.qualified(pattern)
-        return [_entry(status) for status in files.globStatus(path) or ()]
-
-    @as_os_errors()
-    def walk(self, folder: Entry) -> list[Entry]:
-        files, path = self._hadoop.qualified(folder.uri)
-        found, entries = files.listFiles(path, True), []
-        while found.hasNext():
-            entries.append(_entry(found.next()))
-        return entries
-
-    @as_os_errors()
-    def exists(self, uri: str) -> bool:
-        files, path = self._hadoop.qualified(uri)
-        return bool(files.exists(path))
-
-    @as_os_errors()
-    def start_of(self, uri: str, size: int) -> bytes:
-        files, path = self._hadoop.qualified(uri)
-        stream = files.open(path)
-        try:
-            return bytes(stream.readNBytes(size))
-        finally:
-            stream.close()
 
 
 def _whole_files(request: Request, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -131,7 +88,7 @@ def _splits(
             yield batch.set_column(batch.schema.get_field_index(FILE), FILE, named)
 
 
-def _head_if_splittable(lister: HadoopLister, file: InputFile, request: Request) -> bytes | None:
+def _head_if_splittable(lister: Lister, file: InputFile, request: Request) -> bytes | None:
     if file.uri.endswith(".bz2"):
         head = first_bytes(str(file), io.BytesIO(lister.start_of(file.uri, _BZIP2_HEAD_BYTES)))
     elif names.without_codec_suffix(file.uri) == file.uri:
@@ -143,38 +100,48 @@ def _head_if_splittable(lister: HadoopLister, file: InputFile, request: Request)
     return head if is_splittable(str(file), head, request) else None
 
 
-def _lines(holdings: Holdings, files: Sequence[InputFile], conf: dict[str, str]) -> DataFrame:
-    reader = cloned(holdings.spark, conf).read.options(lineSep="\n", recursiveFileLookup=True)
+def _lines(spark: SparkSession, files: Sequence[InputFile]) -> DataFrame:
+    reader = spark.read.options(lineSep="\n", recursiveFileLookup=True, **STRICT_READING)
     line = sql.concat(sql.col("value").cast("binary"), sql.lit(b"\n")).alias("line")
     place = sql.input_file_name().alias("path"), sql.input_file_block_start().alias("start")
     return reader.text(spark_paths(files)).select(line, *place)
+
+
+def _in_one_piece(lines: DataFrame, files: int) -> DataFrame:
+    """Put together again what Spark has split, for a file that can only be read from its start."""
+    gathered = lines.withColumn("number", sql.monotonically_increasing_id()).repartition(files, "path")
+    return gathered.sortWithinPartitions("path", "start", "number").select("line", "path", sql.lit(0).alias("start"))
+
+
+def _spark_may_split(file: InputFile) -> bool:
+    return file.uri.endswith(".bz2") or not file.uri.endswith(_HADOOP_CODECS)
 
 
 def _comes_whole(file: InputFile) -> bool:
     return file.size <= (_WHOLE_ZSTD_BYTES if file.uri.endswith(".zst") else _WHOLE_BYTES)
 
 
-def read_remote_files(
-    engine: Engine, holdings: Holdings, files: Sequence[InputFile], request: Request
-) -> list[Records]:
+def _read_large_files(engine: "SparkEngine", files: Sequence[InputFile], request: Request) -> list[Records]:
+    lister, sizes = engine.remote_lister, {str(file): file.size for file in files}
+    with ThreadPoolExecutor(_HEADS_AT_ONCE) as pool:
+        found = pool.map(lambda file: _head_if_splittable(lister, file, request), files)
+        heads = {str(file): head for file, head in zip(files, found, strict=True) if head}
+    frames = []
+    if as_they_come := [file for file in files if str(file) in heads or not _spark_may_split(file)]:
+        frames.append(_lines(engine.spark, as_they_come))
+    if indivisible := [file for file in files if str(file) not in heads and _spark_may_split(file)]:
+        frames.append(_in_one_piece(_lines(engine.spark, indivisible), len(indivisible)))
+    shared_heads = engine.broadcast(heads)
+    return [engine.batches_of(frame).map(lambda _, own: _splits(request, sizes, shared_heads, own)) for frame in frames]
+
+
+def read_remote_files(engine: "SparkEngine", files: Sequence[InputFile], request: Request) -> list[Records]:
     """Small files come whole. Large ones come as lines, which can carry any bytes."""
     parts: list[Records] = []
     if small := [file for file in files if _comes_whole(file)]:
-        reader = cloned(holdings.spark, _ONE_ROW_AT_ONCE).read.format("binaryFile").option("recursiveFileLookup", True)
-        contents: Records = SparkDataset(holdings, [Segment(reader.load(spark_paths(small)).select("path", "content"))])
+        reader = cloned(engine.spark, _ONE_ROW_AT_ONCE).read.options(recursiveFileLookup=True, **STRICT_READING)
+        contents = engine.batches_of(reader.format("binaryFile").load(spark_paths(small)).select("path", "content"))
         parts.append(contents.map(lambda _, batches: tiny_ones_joined(_whole_files(request, batches))))
-
-    large = [file for file in files if not _comes_whole(file)]
-    if not large:
-        return parts
-    lister, sizes = HadoopLister(Hadoop(holdings.spark)), {str(file): file.size for file in large}
-    with ThreadPoolExecutor(_HEADS_AT_ONCE) as pool:
-        found = pool.map(lambda file: _head_if_splittable(lister, file, request), large)
-        heads = {str(file): head for file, head in zip(large, found, strict=True) if head}
-    shared_heads = engine.broadcast(heads)
-    for may_split in (True, False):
-        if group := [file for file in large if (str(file) in heads) == may_split]:
-            frame = _lines(holdings, group, {} if may_split else _A_TASK_FOR_EACH_FILE)
-            lines: Records = SparkDataset(holdings, [Segment(frame)])
-            parts.append(lines.map(lambda _, batches: _splits(request, sizes, shared_heads, batches)))
+    if large := [file for file in files if not _comes_whole(file)]:
+        parts += _read_large_files(engine, large, request)
     return parts

@@ -8,7 +8,7 @@ import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -34,14 +34,26 @@ _OWN_SESSION = {
     "spark.ui.showConsoleProgress": "false",
     "spark.rdd.compress": "false",
     "spark.shuffle.compress": "false",
+    "spark.shuffle.file.buffer": "256k",  # a whole frame, here and on the way to Python
+    "spark.buffer.size": str(256 << 10),
     "spark.executor.defaultJavaOptions": _COMPILER_OPTIONS,
 }
 _ON_ONE_MACHINE = {"spark.executor.defaultJavaOptions": _JAVA_OPTIONS}  # whose memory the executors share
-_SQL_SETTINGS = {
+_MEMORY_KEYS = ("memory", "memoryOverhead", "memoryOverheadFactor", "pyspark.memory")
+_MOST_OVERHEAD_GIB = 7  # with the default heap, the largest container that YARN grants by default
+STRICT_READING = {"ignoreCorruptFiles": "false", "ignoreMissingFiles": "false"}
+SQL_SETTINGS = {
     "spark.sql.legacy.parquet.nanosAsLong": "true",  # or a timestamp from pandas makes a file unreadable
-    "spark.sql.files.ignoreCorruptFiles": "false",
-    "spark.sql.files.ignoreMissingFiles": "false",
+    **{f"spark.sql.files.{key}": value for key, value in STRICT_READING.items()},
 }
+
+
+def _room_for_python(master: str, chosen: Callable[[str], str | None]) -> dict[str, str]:
+    """Spark's default container leaves 384 MB beside the heap, which Python's libraries alone would fill."""
+    if not master.startswith(("yarn", "k8s")) or any(chosen(f"spark.executor.{key}") for key in _MEMORY_KEYS):
+        return {}
+    cores = int(chosen("spark.executor.cores") or 1)
+    return {"spark.executor.memoryOverhead": f"{min(1 + cores, _MOST_OVERHEAD_GIB)}g"}
 
 
 def _embedded_conf(settings: RunSettings) -> dict[str, str]:
@@ -59,7 +71,7 @@ def _embedded_conf(settings: RunSettings) -> dict[str, str]:
             "spark.python.daemon.module": "spark_emb.engines.spark.daemon",
             "spark.python.unix.domain.socket.enabled": "true",  # from Spark 4.1; TCP adds 60 ms to each task
         }
-    return conf | settings.conf
+    return conf | _room_for_python(master, settings.conf.get) | settings.conf
 
 
 @contextlib.contextmanager
@@ -148,7 +160,9 @@ def _submitted_session(settings: RunSettings) -> SparkSession:
     jvm.org.apache.spark.util.Utils.setLogLevel(jvm.org.apache.logging.log4j.Level.OFF)
     submitted = SparkConf()
     defaults = _OWN_SESSION | {"spark.log.level": "OFF"}
-    if (settings.master or submitted.get("spark.master", "")).startswith("local"):
+    chosen_master = settings.master or submitted.get("spark.master", "")
+    defaults |= _room_for_python(chosen_master, lambda key: settings.conf.get(key) or submitted.get(key))
+    if chosen_master.startswith("local"):
         defaults |= _ON_ONE_MACHINE
     conf = {key: submitted.get(key, value) for key, value in defaults.items()}
     master = {"spark.master": settings.master} if settings.master else {}
@@ -164,7 +178,7 @@ def spark_session(settings: RunSettings) -> Iterator[SparkSession]:
         if spark is None:
             spark = start_embedded(settings)
             stack.callback(_stop, spark)
-        yield cloned(spark, _SQL_SETTINGS)
+        yield cloned(spark, SQL_SETTINGS)
 
 
 def _stop(spark: SparkSession) -> None:
@@ -178,8 +192,17 @@ def _stop(spark: SparkSession) -> None:
         threading.Thread(target=server.shutdown, daemon=True).start()
 
 
+def is_connect(spark: SparkSession) -> bool:
+    return any(kind.__module__.startswith("pyspark.sql.connect") for kind in type(spark).__mro__)
+
+
 def cloned(spark: SparkSession, conf: Mapping[str, str]) -> SparkSession:
-    """The same settings, views and catalogs, in a session whose changes the user never sees."""
+    """The same settings, views and catalogs, in a session whose changes the user never sees.
+
+    A Connect session stays as it is, since its platform may refuse any setting.
+    """
+    if is_connect(spark):
+        return spark
     clone = copy.copy(spark)  # the constructor would make it the active session
     clone._jsparkSession = spark._jsparkSession.cloneSession()
     for cached in ("_conf", "conf", "_catalog", "catalog"):

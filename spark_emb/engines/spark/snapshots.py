@@ -11,6 +11,7 @@ from pyspark.sql import functions as sql
 
 from spark_emb.engines.spark.failures import file_name
 from spark_emb.engines.spark.frames import column_at, quoted
+from spark_emb.engines.spark.parsing import name_parts
 from spark_emb.reading.listers import glob_escaped
 from spark_emb.storage import Uri
 
@@ -20,8 +21,7 @@ _DELETED_ENTRY, _DATA_CONTENT = 2, 0
 
 def identifier(spark: SparkSession, table: str) -> str:
     """A table's name for use in a statement. Delta's parser takes no parameters."""
-    parts = spark._jsparkSession.sessionState().sqlParser().parseMultipartIdentifier(table)
-    return quoted([parts.apply(i) for i in range(parts.size())])
+    return quoted(name_parts(spark, table))
 
 
 def described(spark: SparkSession, table: str) -> dict[str, str]:

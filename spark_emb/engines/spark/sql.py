@@ -1,27 +1,29 @@
 """Tables, DataFrames and conditions on a Spark session."""
 
-import itertools
 import os
 import re
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-import pyarrow.compute as pc
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
 from spark_emb.engines.interface import Records
-from spark_emb.engines.spark import catalog, conditions, frames
-from spark_emb.engines.spark.datasets import Holdings, Segment, SparkDataset
+from spark_emb.engines.spark import catalog, conditions, frames, parsing
 from spark_emb.engines.spark.failures import file_name
 from spark_emb.engines.spark.hadoop import Hadoop
 from spark_emb.engines.spark.inputs import spark_paths
+from spark_emb.engines.spark.session import STRICT_READING, is_connect
 from spark_emb.engines.spark.snapshots import Snapshot
+from spark_emb.reading.arrays import runs_of
 from spark_emb.reading.files import InputFile
 from spark_emb.reading.names import suffix_of
 from spark_emb.reading.records import Request
-from spark_emb.storage import Place, Uri, without_secrets
+from spark_emb.storage import Place, Uri, has_scheme, without_secrets
+
+if TYPE_CHECKING:
+    from spark_emb.engines.spark.base import SparkEngine
 
 
 def _partition_root(file: InputFile) -> str:
@@ -34,8 +36,8 @@ def _partition_root(file: InputFile) -> str:
 
 
 class SparkSql:
-    def __init__(self, holdings: Holdings, session_lasts: bool) -> None:
-        self._holdings, self._spark, self._session_lasts = holdings, holdings.spark, session_lasts
+    def __init__(self, engine: "SparkEngine", spark: SparkSession, session_lasts: bool) -> None:
+        self._engine, self._spark, self._session_lasts = engine, spark, session_lasts
 
     def open_table(self, name: Uri, kind: str) -> DataFrame:
         if kind == "table":
@@ -43,6 +45,8 @@ class SparkSql:
         return self._spark.read.format(kind).load(os.fspath(name))
 
     def full_name(self, name: Uri, kind: str) -> str:
+        if kind != "table" and is_connect(self._spark):
+            return without_secrets(name).rstrip("/") if has_scheme(name) else os.path.abspath(file_name(str(name)))
         if kind != "table":
             return file_name(Hadoop(self._spark).qualified(name)[1].toUri().toString())
         table = self._spark.catalog.getTable(str(name))
@@ -61,13 +65,10 @@ class SparkSql:
             if not of_files:
                 yield from selection.from_values(name, batch.columns)
                 return
-            runs = pc.run_end_encode(batch["file"])
-            spans = itertools.pairwise([0, *runs.run_ends.to_pylist()])
-            for file, (first, stop) in zip(runs.values.to_pylist(), spans, strict=True):
+            for file, first, stop in runs_of(batch["file"]):
                 yield from selection.from_values(file_name(file), batch[first:stop].columns[:-1])
 
-        rows: Records = SparkDataset(self._holdings, [Segment(frame.select(*columns))])
-        return rows.flat(records)
+        return self._engine.batches_of(frame.select(*columns)).flat(records)
 
     def read_columnar(self, files: Sequence[InputFile], request: Request, where: str | None) -> list[Records]:
         groups: dict[tuple[str, str], list[InputFile]] = {}
@@ -75,7 +76,7 @@ class SparkSql:
             groups.setdefault((request.format or suffix_of(file.uri)[1:], _partition_root(file)), []).append(file)
         parts = []
         for (kind, root), alike in groups.items():
-            reader = self._spark.read.format(kind)
+            reader = self._spark.read.format(kind).options(**STRICT_READING)
             frame = (reader.option("basePath", root) if root else reader).load(spark_paths(alike))
             parts.append(self.read_frame(frame, str(alike[0]), request, where, of_files=True))
         return parts
@@ -93,17 +94,17 @@ class SparkSql:
         return Snapshot(self._spark, name, kind).within(column, ranges)
 
     def columns_in(self, where: str) -> list[str]:
-        return conditions.columns_in(self._spark, where)
+        return parsing.columns_in(self._spark, where)
 
     def choose_files(self, files: Sequence[InputFile], where: str) -> list[InputFile]:
         return conditions.choose_files(self._spark, files, where)
 
-    def filter(self, records: Any, schema: pa.Schema, numeric: Sequence[str], where: str) -> Records:
+    def filter(self, records: Records, schema: pa.Schema, numeric: Sequence[str], where: str) -> Records:
         names = schema.names
         plain_names = [f"_{number}" for number in range(len(names))]  # mapInArrow stumbles on names with dots
         plain = pa.schema(zip(plain_names, schema.types, strict=True))
-        frame = records.each(lambda batch: batch.rename_columns(plain_names)).as_dataframe(plain)
-        rows: Records = SparkDataset(self._holdings, [Segment(conditions.meeting(frame, names, numeric, where))])
+        frame = self._engine.as_dataframe(records.each(lambda batch: batch.rename_columns(plain_names)), plain)
+        rows = self._engine.batches_of(conditions.meeting(frame, names, numeric, where))
         return rows.each(lambda batch: batch.rename_columns(names))
 
     def check_publishable(self, table: str) -> None:

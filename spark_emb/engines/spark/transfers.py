@@ -12,8 +12,9 @@ from pyspark.sql import functions as sql
 from spark_emb.engines.interface import Dataset, Engine, File
 from spark_emb.engines.process import read_files, write_files
 from spark_emb.engines.spark.cluster import is_local
-from spark_emb.engines.spark.datasets import Holdings, Segment, SparkDataset
+from spark_emb.engines.spark.datasets import Holdings, SparkDataset
 from spark_emb.engines.spark.failures import explained
+from spark_emb.engines.spark.segments import Segment
 from spark_emb.engines.spark.session import cloned
 from spark_emb.errors import ModelError
 from spark_emb.reading.listers import glob_escaped
@@ -27,14 +28,14 @@ _CONTENTS, _NAMES, _SIZES, _OTHERS = range(4)
 def _tasks_see(holdings: Holdings, path: str) -> bool:
     """A local path may be a mount that every machine has, or the driver's own disk."""
     context = holdings.context
-    if is_local(context):
+    if is_local(context) or os.path.dirname(path) in holdings.shared_folders:
         return True
     tasks = context.defaultParallelism
     return all(context.parallelize([path] * tasks, tasks).map(os.path.exists).collect())
 
 
-def _write_directly(values: Iterable[Any], folder: str) -> Iterator[Any]:
-    if not os.path.isdir(folder):
+def _write_directly(values: Iterable[Any], folder: Place) -> Iterator[Any]:
+    if not os.path.isdir(folder.path):
         raise ModelError(f"An executor cannot reach {folder}. Choose an output that every machine can reach.")
     return write_files(values, folder)
 
@@ -74,7 +75,7 @@ def _write_through_hadoop(files: Any, names: dict[tuple[int, int], str], folder:
 
 
 def _write_through_driver(files: Dataset[File], size: int, folder: Place) -> None:
-    list(write_files(files.stream(size), folder.path))
+    list(write_files(files.stream(size), folder))
 
 
 @explained()
@@ -83,7 +84,8 @@ def save(holdings: Holdings, values: Dataset[Any], folder: Place, ending: bytes)
     if is_local_path:
         os.makedirs(path, exist_ok=True)
         if _tasks_see(holdings, path):
-            return values.map(lambda _, own: _write_directly(own, path)).collect()
+            holdings.shared_folders.add(os.path.dirname(path))
+            return values.map(lambda _, own: _write_directly(own, folder)).collect()
     files, names, sizes, others = values.map(_sorted_out).fork(4)
     results = others.collect()
     if is_local_path:
@@ -114,6 +116,6 @@ def load(engine: Engine, holdings: Holdings, folder: Place, names: Sequence[Sequ
     if not isinstance(folder.files, LocalFiles):
         return _read_through_hadoop(holdings, folder, names)
     if _tasks_see(holdings, path):
-        return engine.spread(names).flat(lambda own: read_files(own, path))
-    shared = [[engine.broadcast(file) for file in read_files(own, path)] for own in names]
+        return engine.spread(names).flat(lambda own: read_files(own, folder))
+    shared = [[engine.broadcast(file) for file in read_files(own, folder)] for own in names]
     return engine.spread(range(len(names))).flat(lambda partition: (file.open() for file in shared[partition]))

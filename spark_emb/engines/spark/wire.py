@@ -19,6 +19,7 @@ from spark_emb.engines.parcels import ALIGNMENT, Allowance, Shelf, joined, pack,
 
 FRAME_BYTES = 256 << 10  # under half of the smallest region of Java's collector
 SMALL_BYTES = 64 << 10
+ROW_BYTES = 4096  # of a frame in a DataFrame, which Spark handles 10,000 rows at a time
 _SORTED_IN_MEMORY = 128 << 20
 _HEADER = struct.Struct("<qqq?")
 Frame = bytes | memoryview

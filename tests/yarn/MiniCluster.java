@@ -1,0 +1,46 @@
+import java.io.File;
+import java.io.FileOutputStream;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.hdfs.MiniDFSCluster;
+import org.apache.hadoop.yarn.conf.YarnConfiguration;
+import org.apache.hadoop.yarn.server.MiniYARNCluster;
+
+/** HDFS and YARN on loopback. Writes their settings to FOLDER/conf, says "ready", and runs until its input closes. */
+public class MiniCluster {
+    public static void main(String[] arguments) throws Exception {
+        File folder = new File(arguments[0]);
+        System.setProperty("test.build.data", folder.getPath());
+        Configuration conf = new YarnConfiguration();
+        conf.set("dfs.blocksize", "16m");
+        MiniDFSCluster hdfs = new MiniDFSCluster.Builder(conf, new File(folder, "hdfs")).numDataNodes(1).build();
+        hdfs.waitActive();
+
+        // Without the first, the mini cluster switches off the check of a container's memory.
+        conf.set("yarn.minicluster.control-resource-monitoring", "true");
+        conf.set("yarn.nodemanager.pmem-check-enabled", "true");
+        conf.set("yarn.nodemanager.vmem-check-enabled", "false");
+        conf.set("yarn.nodemanager.container-monitor.interval-ms", "500");
+        conf.set("yarn.minicluster.yarn.nodemanager.resource.memory-mb", "16384");
+        conf.set("yarn.scheduler.capacity.root.queues", "default");
+        conf.set("yarn.scheduler.capacity.root.default.capacity", "100");
+        conf.set("yarn.scheduler.capacity.maximum-am-resource-percent", "1");
+        conf.set("yarn.nodemanager.disk-health-checker.enable", "false");
+        conf.set("yarn.nodemanager.env-whitelist", "JAVA_HOME,PATH,SPARK_LOCAL_IP,NUMBA_CACHE_DIR");
+        conf.set("yarn.resourcemanager.am.max-attempts", "1");
+        conf.set("yarn.resourcemanager.bind-host", "127.0.0.1");
+        conf.set("yarn.nodemanager.bind-host", "127.0.0.1");
+        MiniYARNCluster yarn = new MiniYARNCluster("yarn", 1, 1, 1);
+        yarn.init(conf);
+        yarn.start();
+        yarn.waitForNodeManagersToConnect(60_000);
+
+        new File(folder, "conf").mkdirs();
+        try (FileOutputStream file = new FileOutputStream(new File(folder, "conf/core-site.xml"))) {
+            yarn.getConfig().writeXml(file);
+        }
+        java.nio.file.Files.copy(new File(folder, "conf/core-site.xml").toPath(), new File(folder, "conf/yarn-site.xml").toPath());
+        System.out.println("ready");
+        System.in.read();
+        Runtime.getRuntime().halt(0);
+    }
+}
