@@ -1,4 +1,4 @@
-"""Train one peer in a process of its own, with our settings and its own default rate.
+"""Train one peer in a process of its own, with our settings for a large corpus, and by default its own rate.
 
 usage: python -m benchmarks.peers gensim|fasttext|mllib CORPUS SETTINGS_AS_JSON
 """
@@ -16,6 +16,7 @@ from spark_emb.machine import usable_cores
 from spark_emb.settings import Settings
 from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.text.vocabulary import Vocabulary
+from spark_emb.training.defaults import LARGE_CORPUS, settled
 
 
 def gensim(corpus, settings):
@@ -24,6 +25,8 @@ def gensim(corpus, settings):
     options = {"vector_size": settings.dim, "window": settings.window, "sample": settings.sample}
     options |= {"sg": settings.model == "skipgram", "hs": settings.loss == "hs", "min_count": settings.min_count}
     options |= {"negative": settings.negatives * (settings.loss == "ns"), "workers": usable_cores()}
+    if settings.lr:
+        options["alpha"] = settings.lr
     subwords = settings.ngrams != (0, 0)
     model = FastText(min_n=settings.ngrams[0], max_n=settings.ngrams[1], **options) if subwords else Word2Vec(**options)
     model.build_vocab(corpus_file=corpus)
@@ -76,7 +79,7 @@ def measure(peer, corpus, **settings):
 if __name__ == "__main__":
     began = time.perf_counter()
     trainer = {"gensim": gensim, "fasttext": fasttext, "mllib": mllib}[sys.argv[1]]
-    training, words, vectors = trainer(sys.argv[2], Settings(**json.loads(sys.argv[3])))
+    training, words, vectors = trainer(sys.argv[2], settled(Settings(**json.loads(sys.argv[3])), LARGE_CORPUS))
     whole, counts = time.perf_counter() - began, np.ones(len(words), np.int64)
     vocabulary = Vocabulary(pa.array(words), counts, counts, 0)
     embedding = Embedding(vocabulary, vectors.astype(np.float32), Tokenizer("whitespace"), {}, {})

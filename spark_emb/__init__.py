@@ -8,9 +8,11 @@ from spark_emb.api import (
     forget,
     import_vectors,
     load,
+    load_elmo,
     load_transformer,
     refresh,
     train,
+    write_neighbors,
 )
 from spark_emb.errors import SparkEmbError
 
@@ -23,7 +25,9 @@ __all__ = [
     "forget",
     "import_vectors",
     "load",
+    "load_elmo",
     "load_transformer",
     "refresh",
     "train",
+    "write_neighbors",
 ]

@@ -10,14 +10,15 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from spark_emb.errors import SettingError
-from spark_emb.settings import EmbedSettings, RefreshSettings, RunSettings, Settings
+from spark_emb.settings import EmbedSettings, EventSettings, NeighborSettings, RefreshSettings, RunSettings, Settings
 
 if TYPE_CHECKING:
     from spark_emb.analysis.drift import Comparison
     from spark_emb.analysis.evaluation import Score
+    from spark_emb.embedding.contextual import PretrainedModel
     from spark_emb.embedding.model import Embedding
     from spark_emb.embedding.parts import Mapper
-    from spark_emb.embedding.transformer import Transformer
+    from spark_emb.engines.interface import Engine
     from spark_emb.storage import Place, Uri
 
 
@@ -49,29 +50,39 @@ def train(source: Any, output: Uri | None = None, *, config: Uri | None = None, 
     return run(source, output, checked)
 
 
-def load_transformer(model: Uri) -> Transformer:
+def load_transformer(model: Uri) -> PretrainedModel:
     """Open a pretrained transformer, by its folder or its name on the Hugging Face hub. Needs no Java."""
+    from spark_emb.embedding.contextual import PretrainedModel
     from spark_emb.embedding.pretrained import find_pretrained
-    from spark_emb.embedding.transformer import Transformer
 
-    return Transformer(find_pretrained(model))
+    return PretrainedModel(find_pretrained(model))
+
+
+def load_elmo(folder: Uri, tokenizer: str | None = None) -> PretrainedModel:
+    """Open a folder with ELMo's options and weights. `tokenizer="whitespace"` takes text that is split already."""
+    from spark_emb.embedding.contextual import PretrainedModel
+    from spark_emb.embedding.pretrained import as_elmo
+
+    return PretrainedModel(as_elmo(folder, EmbedSettings.of(tokenizer=tokenizer).tokenizer))
 
 
 def _mapper(
     model: Embedding | Uri, settings: EmbedSettings, find: Callable[[Uri], Place]
 ) -> tuple[Mapper, dict[str, Any]]:
     from spark_emb.embedding import pretrained
+    from spark_emb.embedding.contextual import ContextualFeatures
     from spark_emb.embedding.features import BY_ID, Featurizer
-    from spark_emb.embedding.transformer import TransformerFeatures
     from spark_emb.lake.store import split_version
     from spark_emb.settings import FEATURES
     from spark_emb.storage import without_secrets
 
     if isinstance(model, str | os.PathLike) and pretrained.is_pretrained(model, find):
-        if settings.tokenizer or settings.weight != "none":
-            raise SettingError("A transformer takes neither --tokenizer nor --weight.")
-        features = TransformerFeatures(pretrained.find_pretrained(model), settings.as_ or "document")
-        return features, {"model": str(model), "version": features.model.revision, "settings": {"as_": features.kind}}
+        if settings.weight != "none":
+            raise SettingError("A pretrained network does not take --weight.")
+        found = pretrained.find_pretrained(model, settings.tokenizer)
+        features = ContextualFeatures(found, settings.as_ or "document", settings.layer)
+        used = {"as_": features.kind, "layer": settings.layer, "tokenizer": settings.tokenizer}
+        return features, {"model": str(model), "version": found.revision, "settings": used}
     embedding = _opened(model, find)
     name = without_secrets(model) if isinstance(model, str | os.PathLike) else None
     if name and settings.as_ in BY_ID:
@@ -91,7 +102,7 @@ def embed(
 ) -> Any:
     """Add the column `features` to a DataFrame; or, with `output`, write a table and return its manifest.
 
-    `model` may be a pretrained transformer. `Embedding.embed` gives the same features without Spark.
+    `model` may be a pretrained transformer or ELMo. `Embedding.embed` gives the same features without Spark.
     """
     checked = EmbedSettings.of(config, **settings)
     from spark_emb.engines.choosing import is_dataframe
@@ -133,11 +144,55 @@ def forget(target: Uri, words: str | Iterable[str], *, config: Uri | None = None
     return run(target, [words] if isinstance(words, str) else [str(word) for word in words], checked)
 
 
-def evaluate(model: Embedding | Uri, file: Uri) -> Score:
-    """Score a model on a file of analogies or of rated word pairs."""
-    from spark_emb.analysis.evaluation import evaluate as score
+def write_neighbors(
+    model: Embedding | Uri,
+    output: Uri,
+    k: int = 20,
+    *,
+    among: Uri | Iterable[str | int] | None = None,
+    config: Uri | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Write every word's k best neighbours as Parquet, and return the table's manifest.
 
-    return score(_opened(model), file)
+    `among` limits the candidates to some words, or to those in a file.
+    """
+    checked = NeighborSettings.of(config, **settings)
+    from spark_emb.lake.store import find_model
+    from spark_emb.pipeline.neighbors import write_neighbors as run
+
+    def find(engine: Engine) -> Embedding | Place:
+        return find_model(model, engine.locate) if isinstance(model, str | os.PathLike) else model
+
+    return run(find, output, k, among, checked)
+
+
+def evaluate(model: Embedding | Uri, file: Any, *, by: str | None = None, **settings: Any) -> Score:
+    """Score a model on a file of analogies or of rated word pairs, or on held-out events.
+
+    Events are read by the columns that the model was trained on, or that the keywords name. They may be a DataFrame.
+    """
+    from spark_emb.analysis import evaluation
+
+    embedding, given = _opened(model), EventSettings.of(**settings)
+    is_path = isinstance(file, str | os.PathLike)
+    names_events = given.group_by or given.text_column or not is_path
+    if not names_events and not embedding.info.get("settings", {}).get("group_by"):
+        return evaluation.evaluate(embedding, file)
+    from spark_emb.engines.choosing import run_job
+    from spark_emb.pipeline import held_out
+    from spark_emb.pipeline.sources import as_source
+
+    checked, tokenizer = held_out.as_trained(given, embedding.info), embedding.tokenizer
+
+    def read(engine: Engine) -> evaluation.Successions | None:
+        if names_events or checked.where or checked.format:
+            return held_out.read_successions(engine, as_source(file), tokenizer, checked)
+        return held_out.events_if_any(engine, file, tokenizer, checked)
+
+    if (pairs := run_job(read, checked)) is None:
+        return evaluation.evaluate(embedding, file)
+    return evaluation.hit_rate(embedding, os.path.basename(file) if is_path else "events", pairs, by)
 
 
 def compare(old: Embedding | Uri, new: Embedding | Uri, k: int = 10) -> Comparison:

@@ -18,14 +18,16 @@ from pyspark.ml.util import DefaultParamsReadable, DefaultParamsReader, DefaultP
 from pyspark.sql import DataFrame, SparkSession
 
 from spark_emb import settings as groups
+from spark_emb.api import write_neighbors
 from spark_emb.embedding.features import SPARSE, Featurizer
 from spark_emb.embedding.matrices import vector_column
 from spark_emb.embedding.model import Embedding, read_embedding
 from spark_emb.engines.spark.frames import add_column, share_lastingly
-from spark_emb.engines.spark.hadoop import locate_in
+from spark_emb.engines.spark.hadoop import locate_in, spark_uri
 from spark_emb.engines.spark.session import is_connect
 from spark_emb.errors import ModelError, SettingError, SparkEmbError, suggestion
 from spark_emb.pipeline.train import train
+from spark_emb.reading.listers import glob_escaped
 from spark_emb.settings import Declared, EmbedSettings, Settings, flag
 
 __all__ = ["Word2Vec", "Word2VecModel"]
@@ -58,8 +60,6 @@ _DECLARED |= {
     "inputCol": ("Column of text or of token arrays.", None),
     "outputCol": ("Column of features.", None),
     "maxSentenceLength": ("Accepted for MLlib's programs, and without effect.", 1000),
-    # MLlib has no subsampling, and it would throw away most of a small catalogue's events.
-    "sample": (_DECLARED["sample"][0], 0.0),
     "quiet": (_DECLARED["quiet"][0], True),
 }
 
@@ -164,7 +164,16 @@ class Word2VecModel(Model, _Word2VecParams, DefaultParamsReadable["Word2VecModel
         return frame.withColumn("vector", array_to_vector(frame["vector"]))
 
     def findSynonymsArray(self, word: Any, num: int) -> list[tuple[str, float]]:
-        return self.embedding.neighbors(word.toArray() if hasattr(word, "toArray") else word, num)
+        return self.embedding.neighbors(word.toArray() if hasattr(word, "toArray") else word, num, by="similar")
+
+    @_naming_params()
+    def writeNeighbors(self, path: str, num: int = 20, **how: Any) -> DataFrame:
+        """Write every word's best neighbours as Parquet, and read them back. `how` is as for `write_neighbors`."""
+        write_neighbors(
+            self.embedding, path, num, **{"quiet": self._value("quiet"), "scratch": self._value("scratch")} | how
+        )
+        spark = SparkSession.active()
+        return spark.read.parquet(glob_escaped(spark_uri(locate_in(spark, path))))
 
     def findSynonyms(self, word: Any, num: int) -> DataFrame:
         return SparkSession.active().createDataFrame(

@@ -5,6 +5,7 @@ import dataclasses
 import keyword
 import numbers
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,6 +16,11 @@ from spark_emb.errors import SettingError, suggestion
 
 INPUT, TEXT, MODEL, CLUSTER, RUN = "Input", "Text", "Model", "Partitions", "Running"
 FEATURES, ROWS, STORE, CHECKS = "Features", "Output rows", "Store", "Checks"
+EVENTS, NEIGHBORS = "Events", "Neighbours"
+RANKINGS = ("similar", "together")
+WORD_NOISE_EXPONENT = 0.75  # from word2vec
+_DURATION = re.compile(r"(\d+(?:\.\d+)?) ?(ms|s|min|m|h|d|)")
+_SECONDS_IN = {"ms": 1e-3, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "": 1}
 TOKENIZERS = ("tweet", "whitespace", "keras")
 _LOSSES = ("ns", "hs", "softmax")
 _LOSSES_OF = {"skipgram": _LOSSES, "cbow": _LOSSES, "glove": ("ns",), "doc2vec": ("ns",), "ngram-lm": ("ns", "softmax")}
@@ -46,12 +52,14 @@ def _checked(name: str, value: Any, declared: Declaration) -> Any:
     accepted: dict[type, tuple[Any, str]] = {
         int: (numbers.Integral, "a whole number"),
         float: (numbers.Real, "a number"),
-        str: (str | os.PathLike | (int if name == "text_column" else str), "text"),
+        str: (str | os.PathLike | (int if name in ("text_column", "gap") else str), "text"),
         bool: (bool, "true or false"),
         tuple: (tuple | list, "two whole numbers"),
         list: (tuple | list, "a list"),
         dict: (Mapping, "a table of keys and values"),
     }
+    if name == "group_by" and isinstance(value, str):
+        value = [value]
     types, description = accepted[declared.kind]
     if not isinstance(value, types) or (isinstance(value, bool) and declared.kind is not bool):
         raise SettingError(f"{flag(name)} must be {description}, not {value!r}.")
@@ -140,7 +148,26 @@ class RunSettings(Declared):
 
 
 @dataclass(frozen=True)
-class JobSettings(RunSettings):
+class OutputSettings(RunSettings):
+    """A job that writes a result."""
+
+    overwrite: bool = setting(False, RUN, bool, "Replace an earlier result at the output path.")
+    quiet: bool = setting(False, RUN, bool, "Print no progress.")
+
+
+@dataclass(frozen=True)
+class NeighborSettings(OutputSettings):
+    """A search for neighbours."""
+
+    by: str | None = setting(
+        None, NEIGHBORS, str, "Rank by the cosine, or by the likelihood of going together.", choices=RANKINGS,
+        unset="together for a model of events; else similar",
+    )  # fmt: skip
+    exact: bool = setting(False, NEIGHBORS, bool, "With --all, use no index at any size.")
+
+
+@dataclass(frozen=True)
+class JobSettings(OutputSettings):
     """What every job that reads records takes."""
 
     format: str | None = setting(
@@ -159,8 +186,6 @@ class JobSettings(RunSettings):
     max_bad_share: float = setting(
         0.005, INPUT, float, "Share of a file's records that may be damaged before the run stops.", within=(0, 1)
     )
-    overwrite: bool = setting(False, RUN, bool, "Replace an earlier result at the output path.")
-    quiet: bool = setting(False, RUN, bool, "Print no progress.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -169,6 +194,37 @@ class JobSettings(RunSettings):
         except LookupError:
             raise SettingError(f"--encoding {self.encoding} is unknown. Try utf-8, cp1252 or utf-16.") from None
         object.__setattr__(self, "encoding", codecs.lookup(self.encoding).name.removesuffix("-sig"))
+
+
+@dataclass(frozen=True)
+class EventSettings(JobSettings):
+    """How rows of one item each become documents."""
+
+    group_by: list[str] = setting([], EVENTS, list, "Columns whose rows form a document. The text column is the item.")
+    order_by: str | None = setting(None, EVENTS, str, "Column of times or numbers.", unset="the order of the input")
+    gap: str | None = setting(None, EVENTS, str, "Longest pause within a document, such as 90s, 30m, 2h or 1d.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.gap and not _DURATION.fullmatch(self.gap.lower()):
+            raise SettingError(f"--gap must be a time such as 90s, 30m, 2h or 1d, not {self.gap!r}.")
+
+    def check_events(self) -> None:
+        """Not on creation, since a store or a model may yet supply what is lacking."""
+        if self.order_by and not self.group_by:
+            raise SettingError("--order-by needs --group-by, which names the column of a session or a user.")
+        if self.gap and not self.order_by:
+            raise SettingError("--gap needs --order-by, which names the column of times.")
+
+    @property
+    def event_columns(self) -> list[str]:
+        return [*self.group_by, *filter(None, [self.order_by])]
+
+    @property
+    def longest_gap(self) -> tuple[float, bool] | None:
+        """Also whether it is in seconds. A bare number is in the unit of the column."""
+        found = _DURATION.fullmatch((self.gap or "").lower())
+        return (float(found[1]) * _SECONDS_IN[found[2]], bool(found[2])) if found else None
 
 
 @dataclass(frozen=True)
@@ -186,7 +242,7 @@ class EmbedSettings(RowSettings):
     """How documents become features."""
 
     as_: str | None = setting(
-        None, FEATURES, str, "The features.", unset="document for doc2vec and transformers; else mean",
+        None, FEATURES, str, "The features.", unset="document for doc2vec and pretrained networks; else mean",
         choices=("mean", "sequence", "concat", "ids", "one-hot", "tfidf", "document", "words"),
     )  # fmt: skip
     weight: str = setting("none", FEATURES, str, "Weight of each word in a mean.", choices=("none", "tfidf"))
@@ -195,6 +251,10 @@ class EmbedSettings(RowSettings):
         None, FEATURES, int, "Most frequent words that one-hot and tfidf cover.", within=(1, 10**8), unset="all"
     )
     tokenizer: str | None = setting(None, FEATURES, str, "How text is split.", choices=TOKENIZERS, unset="the model's")
+    layer: int | None = setting(
+        None, FEATURES, int, "Layer of a transformer or ELMo. 0 is before any context.", within=(0, 1000),
+        unset="a transformer's last; the mean of ELMo's",
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -211,8 +271,8 @@ class TokenizeSettings(TextSettings, RowSettings):
 
 
 @dataclass(frozen=True)
-class Settings(TextSettings):
-    """A training run."""
+class Settings(TextSettings, EventSettings):
+    """A training run. `sample` and `epochs` may be None until the corpus is counted."""
 
     phrases: bool = setting(False, TEXT, bool, "Join collocations, such as united_states.")
     phrase_passes: int = setting(2, TEXT, int, "Passes of joining; the second finds new_york_city.", within=(1, 4))
@@ -226,19 +286,25 @@ class Settings(TextSettings):
         5, MODEL, int, "Farthest context word on either side; for ngram-lm, before.", within=(1, 1000)
     )
     negatives: int = setting(5, MODEL, int, "Negative samples for each window.", within=(1, 1000))
+    noise_exponent: float = setting(
+        WORD_NOISE_EXPONENT, MODEL, float, "Negatives are drawn by their count to this power.", within=(-2, 2)
+    )
     ngrams: tuple[int, int] = setting((0, 0), MODEL, tuple, "Shortest and longest character n-gram; 0 0 is off.")
     buckets: int = setting(2_000_000, MODEL, int, "Hash buckets for n-grams.", within=(1, 10**9))
     x_max: float = setting(10.0, MODEL, float, "glove: count from which a pair has full weight.", within=(1e-3, 10**9))
     doc_mode: str = setting("dbow", MODEL, str, "doc2vec: PV-DBOW or PV-DM.", choices=("dbow", "dm"))
     hidden: int = setting(128, MODEL, int, "ngram-lm: units in the hidden layer.", within=(1, 4096))
     sample: float = setting(
-        1e-4,
+        None,
         MODEL,
         float,
         "t: keep a word of frequency f with probability sqrt(t/f) + t/f. 0 keeps all.",
         within=(0, 1),
+        unset="0.0001; more for a small corpus",
     )
-    epochs: int = setting(5, MODEL, int, "Passes over the corpus.", within=(1, 10_000))
+    epochs: int = setting(
+        None, MODEL, int, "Passes over the corpus.", within=(1, 10_000), unset="5; more for a small corpus"
+    )
     lr: float | None = setting(
         None, MODEL, float, "First learning rate; it falls linearly to 0.", within=(1e-9, 1000), unset="by model"
     )
@@ -284,7 +350,9 @@ class RefreshSettings(Settings):
     pending_days: float = setting(
         30.0, STORE, float, "Days that a word below the minimum count is kept.", within=(0, 3650)
     )
-    evaluate: list[str] = setting([], CHECKS, list, "Analogy or word-pair files whose scores must hold.")
+    evaluate: list[str] = setting(
+        [], CHECKS, list, "Files of analogies, word pairs or held-out events, whose scores must hold."
+    )
     max_score_drop: float = setting(0.02, CHECKS, float, "Largest fall in each of those scores.", within=(0, 2))
     min_volume: float = setting(0.2, CHECKS, float, "Fewest tokens, as a share of recent runs' median.", within=(0, 1))
     max_volume: float = setting(

@@ -1,6 +1,7 @@
 """A generated corpus with a known answer: words of one topic occur together, and with no others."""
 
 import numpy as np
+import pandas as pd
 
 TOPICS = {
     "colour": "red blue green yellow purple orange".split(),
@@ -32,3 +33,11 @@ def purity(embedding):
 
 def counts(embedding):
     return dict(zip(embedding.words, embedding.vocabulary.counts.tolist(), strict=True))
+
+
+def events(sessions=1500, seed=0):
+    """Each user buys from one shelf of eight items, numbered from 1000. The rows are shuffled."""
+    random, users = np.random.default_rng(seed), np.arange(sessions).repeat(6)
+    items = 1000 + 8 * (users % 25) + random.integers(8, size=len(users))
+    frame = pd.DataFrame({"user": users + seed * sessions, "item": items, "time": np.arange(len(users))})
+    return frame.sample(frac=1, random_state=seed)

@@ -48,7 +48,7 @@ def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def _overlap(before: np.ndarray, after: np.ndarray) -> float:
     queries = np.arange(min(len(before), _OVERLAP_WORDS))
     old, new = (
-        search.nearest(rows, search.inverse_norms(rows), rows[queries], _NEIGHBORS, queries[:, None])[0]
+        search.nearest(search.Rows(rows, search.inverse_norms(rows)), rows[queries], _NEIGHBORS, queries[:, None])[0]
         for rows in (before, after)
     )
     return float((old[:, :, None] == new[:, None, :]).any(axis=2).mean())

@@ -1,9 +1,10 @@
-"""Score an embedding on analogy questions or on rated word pairs."""
+"""Score an embedding on analogy questions, on rated word pairs, or on what follows what in held-out events."""
 
 import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,19 +14,31 @@ from spark_emb.errors import InputError
 from spark_emb.storage import Place, Uri, locate
 
 ANALOGY_WORDS = 30_000
+HITS_AT = 10
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _MOST_TITLE_LINES = 3
 
 
 @dataclass(frozen=True)
 class Score:
-    """`score` is over the `covered` items, whose words all have vectors. It is None if they are too few."""
+    """`score` is over the `covered` items, whose words all have vectors. It is None if they are too few.
+
+    A hit rate is over all the items, so that a model gains nothing by knowing fewer words.
+    """
 
     file: str
     measure: str
     score: float | None
     covered: int
     items: int
+    popularity: float | None = None  # for a hit rate: that of always naming the most frequent words
+
+
+class Successions(NamedTuple):
+    """Each of `nexts` followed its one of `firsts`."""
+
+    firsts: list[str]
+    nexts: list[str]
 
 
 def _fields(line: str) -> list[str]:
@@ -99,7 +112,7 @@ def _accuracy(embedding: Embedding, questions: list[list[str]], top: int) -> tup
         return None, 0
     vectors = search.unit(embedding.vectors[:top])
     queries = vectors[ids[:, 1]] - vectors[ids[:, 0]] + vectors[ids[:, 2]]
-    best, _ = search.nearest(vectors, np.ones(len(vectors), np.float32), queries, 5, ids[:, :3])
+    best, _ = search.nearest(search.Rows(vectors), queries, 5, ids[:, :3])
     answers = np.where(best >= 0, forms[best], -1)
     asked = (answers[:, :, None] == ids[:, None, :3]).any(axis=2)
     return float(np.mean(answers[np.arange(len(ids)), asked.argmin(axis=1)] == ids[:, 3])), len(ids)
@@ -111,3 +124,17 @@ def evaluate(embedding: Embedding, file: Uri | Place, top: int = ANALOGY_WORDS) 
     if _is_pair(items[0]):
         return Score(Path(place.path).name, "spearman", *_spearman(embedding, items), len(items))
     return Score(Path(place.path).name, "accuracy", *_accuracy(embedding, items, top), len(items))
+
+
+def hit_rate(embedding: Embedding, name: str, pairs: Successions, by: str | None = None) -> Score:
+    """How often the next item is among the ten best beside the one before."""
+    queries = list(dict.fromkeys(pairs.firsts))
+    found = embedding.neighbors(queries, HITS_AT, by=by, strict=False)
+    offered = {query: {word for word, _ in best} for query, best in zip(queries, found, strict=True)}
+    popular = embedding.words[: HITS_AT + 1]
+    hits = popular_hits = 0
+    for first, following in zip(*pairs, strict=True):
+        hits += following in offered[first]
+        popular_hits += following in [word for word in popular if word != first][:HITS_AT]
+    covered, count = (embedding.ids(pairs.firsts) >= 0) & (embedding.ids(pairs.nexts) >= 0), len(pairs.firsts)
+    return Score(name, f"hit rate at {HITS_AT}", hits / count, int(covered.sum()), count, popular_hits / count)

@@ -11,6 +11,7 @@ import numpy as np
 
 from spark_emb.embedding import search
 from spark_emb.embedding.model import Embedding
+from spark_emb.embedding.ranking import SIMILAR
 from spark_emb.errors import SettingError
 from spark_emb.publishing import naming_failures, refuse_if_taken
 from spark_emb.storage import Place
@@ -28,7 +29,7 @@ def _choose(embedding: Embedding, count: int, around: Sequence[str]) -> list[str
                 "A model from MLlib does not record which words are frequent. Choose the words with --around."
             )
         return embedding.words[:count]
-    nearest = embedding.neighbors(around, max(1, count // len(around) - 1))
+    nearest = embedding.neighbors(around, max(1, count // len(around) - 1), by=SIMILAR)
     return list(dict.fromkeys([*around, *(word for found in nearest for word, _ in found)]))
 
 
@@ -86,7 +87,7 @@ def _draw(words: list[str], points: np.ndarray, groups: np.ndarray, kind: str, p
 
 
 def _page(embedding: Embedding, words: list[str], points: np.ndarray, groups: np.ndarray) -> str:
-    nearest = [[[word, round(cosine, 3)] for word, cosine in found] for found in embedding.neighbors(words)]
+    nearest = [[[word, round(cosine, 3)] for word, cosine in found] for found in embedding.neighbors(words, by=SIMILAR)]
     rows = list(zip(words, *points.astype(float).round(5).T.tolist(), groups.tolist(), nearest, strict=True))
     template = (importlib.resources.files(__package__) / "page.html").read_text("utf-8")
     return template.replace('"WORDS"', json.dumps(rows).replace("<", "\\u003c"))

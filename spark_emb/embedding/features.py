@@ -32,7 +32,9 @@ class Featurizer:
         self.kind = settings.as_ or ("document" if embedding.model == "doc2vec" else "mean")
         self.length, self.dim = settings.length, embedding.dim
         if self.kind == "words":
-            raise SettingError("--as words needs a transformer. For this model, pass --as sequence.")
+            raise SettingError("--as words needs a transformer or ELMo. For this model, pass --as sequence.")
+        if settings.layer is not None:
+            raise SettingError("--layer needs a transformer or ELMo. This model has one vector for each word.")
         if settings.weight != "none" and self.kind == "document":
             raise SettingError("--weight goes with --as mean, not --as document.")
         self._paragraphs = embedding.paragraphs if self.kind == "document" else None

@@ -1,6 +1,7 @@
 """A trained or imported embedding."""
 
 import functools
+import os
 from collections import ChainMap
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from spark_emb.embedding import folder, search
 from spark_emb.embedding.language import NextWords
 from spark_emb.embedding.matrices import matrix, new_matrix
 from spark_emb.embedding.outline import Outline, read_outline, vector_table
+from spark_emb.embedding.ranking import SIMILAR, chosen_ranking, log_priors
 from spark_emb.embedding.subwords import NgramVectors
 from spark_emb.errors import ModelError, SettingError, UnknownWordError, suggestion
 from spark_emb.machine import usable_cores
@@ -33,7 +35,7 @@ def _is_word(query: object) -> bool:
     return isinstance(query, str | int | np.integer)
 
 
-def _check_k(k: int) -> None:
+def check_k(k: int) -> None:
     if not isinstance(k, int | np.integer) or k < 1:
         raise SettingError(f"k must be a whole number from 1, not {k!r}.")
 
@@ -90,6 +92,23 @@ class Embedding:
         return search.inverse_norms(self.vectors)
 
     @functools.cached_property
+    def output_rows(self) -> np.ndarray:
+        rows, first = new_matrix(len(self), self.dim), 0
+        is_stored = isinstance(self.tables, folder.StoredTables)
+        for part in self.tables.in_parts("output") if is_stored else [self.tables["output"]]:  # type: ignore[attr-defined]
+            rows[first : first + len(part)] = matrix(part["vector"], self.dim)
+            first += len(part)
+        return rows
+
+    @functools.cached_property
+    def _log_priors(self) -> np.ndarray:
+        return log_priors(self.vocabulary.counts, self.info)
+
+    @property
+    def outline(self) -> Outline:
+        return Outline(self.vocabulary, self.tokenizer, self.dim, {}, self.info)
+
+    @functools.cached_property
     def ngrams(self) -> NgramVectors | None:
         if "ngrams" not in self.tables:
             return None
@@ -144,31 +163,59 @@ class Embedding:
         left, right = search.unit(self[[first, second]])
         return float(left @ right)
 
-    def _ranked(self, queries: np.ndarray, k: int, excluded: np.ndarray) -> list[Neighbors]:
-        _check_k(k)
+    def _ranked(
+        self, queries: np.ndarray, k: int, excluded: np.ndarray, by: str = SIMILAR, among: Iterable[Word] | None = None
+    ) -> list[Neighbors]:
+        check_k(k)
         if queries.shape[1:] != (self.dim,) or not np.isfinite(queries).all():
             raise SettingError(f"A query vector must be {self.dim} finite numbers.")
-        ids, cosines = search.nearest(self.vectors, self._inverse_norms, queries, k, excluded)
+        if by == SIMILAR:
+            rows, queries = search.Rows(self.vectors, scales=self._inverse_norms), search.unit(queries)
+        else:
+            rows = search.Rows(self.output_rows, biases=self._log_priors)
         words = self.words
+        if among is not None:
+            is_candidate, _ = self.outline.marked(among)
+            candidates = np.flatnonzero(is_candidate)
+            rows, words = rows.only(candidates), [words[i] for i in candidates]
+            is_excluded = (excluded >= 0) & is_candidate[excluded]
+            excluded = np.where(is_excluded, np.searchsorted(candidates, excluded), -1)
+        ids, scores = search.nearest(rows, queries, k, excluded)
         return [
-            [(words[i], cosine) for i, cosine in zip(*row, strict=True) if i >= 0]
-            for row in zip(ids.tolist(), cosines.tolist(), strict=True)
+            [(words[i], score) for i, score in zip(*row, strict=True) if i >= 0]
+            for row in zip(ids.tolist(), scores.tolist(), strict=True)
         ]
 
     @overload
-    def neighbors(self, query: Word, k: int = 10) -> Neighbors: ...
+    def neighbors(self, query: Word, k: int = 10, **how: Any) -> Neighbors: ...
     @overload
-    def neighbors(self, query: Sequence[Any] | np.ndarray, k: int = 10) -> list[Any]: ...
-    def neighbors(self, query: Any, k: int = 10) -> list[Any]:
-        """The nearest words to a word or a vector, with their cosines; or such a list for each of many."""
+    def neighbors(self, query: Sequence[Any] | np.ndarray, k: int = 10, **how: Any) -> list[Any]: ...
+    def neighbors(  # type: ignore[misc]
+        self,
+        query: Any,
+        k: int = 10,
+        *,
+        by: str | None = None,
+        among: Iterable[Word] | None = None,
+        strict: bool = True,
+    ) -> list[Any]:
+        """The best words beside a word or a vector, with their scores; or such a list for each of many.
+
+        `by` is "similar" or "together", and `among` limits the candidates. Unless `strict`, an unknown word gets [].
+        """
         if not _is_word(query) and not hasattr(query, "__getitem__"):
             raise SettingError(f"A query is a word, a vector or a list of either, not {query!r}.")
-        single = _is_word(query) or (len(query) > 0 and isinstance(query[0], float | np.floating))
+        if isinstance(among, str | os.PathLike):
+            raise SettingError("among takes a list of words here, not one word or a file.")
+        by = chosen_ranking(by, self.info)
+        single = _is_word(query) or (len(query) > 0 and isinstance(next(iter(query)), float | np.floating))
         queries = [query] if single else query
         if all(map(_is_word, queries)):
-            found = self._ranked(self[queries], k, self.ids(queries)[:, None])
+            vectors, is_known = (self[queries], np.ones(len(queries), np.bool_)) if strict else self.look_up(queries)
+            answers = iter(self._ranked(vectors[is_known], k, self.ids(queries)[is_known, None], by, among))
+            found = [next(answers) if known else [] for known in is_known]
         else:
-            found = self._ranked(np.asarray(queries, np.float32), k, np.zeros((len(queries), 0)))
+            found = self._ranked(np.asarray(queries, np.float32), k, np.zeros((len(queries), 0), np.int64), by, among)
         return found[0] if single else found
 
     def analogy(self, a: Word, b: Word, c: Word, k: int = 10) -> Neighbors:
@@ -194,7 +241,7 @@ class Embedding:
 
     def next_words(self, text: str | Sequence[Word], k: int = 10) -> Neighbors:
         """The likeliest words to follow a text or a list of tokens, with their probabilities."""
-        _check_k(k)
+        check_k(k)
         ids = self.ids(self.tokenizer([text])[0])
         probabilities = self._next_words.probabilities(ids[ids >= 0])
         return [(self.words[i], float(probabilities[i])) for i in np.argsort(-probabilities, kind="stable")[:k]]
@@ -206,7 +253,7 @@ class Embedding:
     def save(
         self, uri: Uri | Place, overwrite: bool = False, *, write_others: folder.WriteOthers | None = None
     ) -> None:
-        outline = Outline(self.vocabulary, self.tokenizer, self.dim, {}, self.info)
+        outline = self.outline
         own = {"vectors": vector_table(self.vocabulary, 0, self.vectors), **outline.small_tables()}
         tables = ChainMap(own, self.tables)  # type: ignore[arg-type]
         folder.write_model(locate(uri), tables, outline.description(), overwrite, write_others)

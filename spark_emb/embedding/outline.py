@@ -1,6 +1,7 @@
 """All of a model but its weights."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_emb.embedding.matrices import chunked_vectors
+from spark_emb.errors import InputError
 from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.text.vocabulary import Vocabulary
 
@@ -23,6 +25,30 @@ class Outline:
     dim: int
     tables: dict[str, pa.Table]
     info: dict[str, Any]
+
+    def typed_words(self) -> pa.Array:
+        """As integers, if the model was trained on those."""
+        words = self.vocabulary.words
+        with contextlib.suppress(pa.ArrowInvalid):  # a phrase of two is no integer
+            if self.info.get("integer_words"):
+                return words.cast(pa.int64())
+        return words
+
+    def marked(self, words: Iterable[Any]) -> tuple[np.ndarray, int]:
+        """Which of the vocabulary's words are among some, and how many of those it lacks."""
+        import pyarrow.compute as pc  # which a plain query need not wait for
+
+        given = pa.array({str(word).encode(errors="replace").decode() for word in words}, pa.large_string())
+        unknown = given.filter(pc.invert(pc.is_in(given, self.vocabulary.words)))
+        if len(unknown) and self.tokenizer.name != "whitespace":  # they are normalised as the training text was
+            split = self.tokenizer(unknown.to_pylist())
+            respelt = pa.array([tokens[0] if len(tokens) == 1 else None for tokens in split], pa.large_string())
+            given = pa.concat_arrays([given, respelt])
+            unknown = respelt.filter(pc.invert(pc.is_in(respelt, self.vocabulary.words)))
+        is_marked = pc.is_in(self.vocabulary.words, given).to_numpy(zero_copy_only=False)
+        if not is_marked.any():
+            raise InputError(f"The model has none of the {len(unknown):,} words to rank among. Check --among.")
+        return is_marked, len(unknown)
 
     def small_tables(self) -> dict[str, pa.Table]:
         ids = np.arange(len(self.vocabulary), dtype=np.int32)

@@ -1,4 +1,4 @@
-"""Find a pretrained transformer, and read how its publisher means it to be used. Nothing here imports torch."""
+"""Find a pretrained network, and read how its publisher means it to be used. Nothing here imports torch."""
 
 import importlib.util
 import json
@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from spark_emb.errors import ModelError
+from spark_emb.embedding.elmo_files import ElmoFiles, find_elmo, is_elmo_folder
+from spark_emb.errors import ModelError, SettingError
 from spark_emb.storage import Place, Uri
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
@@ -17,9 +18,12 @@ _POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"
 _POOLINGS = ("mean", "cls", "max", "lasttoken")
 
 
+def _is_ours(model: Uri) -> bool:
+    return Path(model, "vectors").is_dir() or Path(model, "store.json").is_file()
+
+
 def _is_transformer_folder(model: Uri) -> bool:
-    is_ours = Path(model, "vectors").is_dir() or Path(model, "store.json").is_file()
-    return Path(model, "config.json").is_file() and not is_ours
+    return Path(model, "config.json").is_file() and not _is_ours(model)
 
 
 def _may_be_on_the_hub(model: Uri) -> bool:
@@ -28,7 +32,8 @@ def _may_be_on_the_hub(model: Uri) -> bool:
 
 
 def is_pretrained(model: Uri, find: Callable[[Uri], Place]) -> bool:
-    return _is_transformer_folder(model) or (_may_be_on_the_hub(model) and not find(model).exists())
+    is_elmo = is_elmo_folder(Path(model)) and not _is_ours(model)
+    return is_elmo or _is_transformer_folder(model) or (_may_be_on_the_hub(model) and not find(model).exists())
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Pretrained:
     lower_case: bool = False
     max_tokens: int | None = None
     prompt: str = ""  # what the publisher puts before every document
+    elmo: ElmoFiles | None = None  # or else it is a transformer
+    tokenizer: str | None = None  # of ours, in place of ELMo's way
 
 
 def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
@@ -69,7 +76,21 @@ def _default_prompt(config: dict[str, Any]) -> str:
     return prompts.get(config.get("default_prompt_name")) or ""
 
 
-def find_pretrained(model: Uri) -> Pretrained:
+def as_elmo(folder: Uri, tokenizer: str | None) -> Pretrained:
+    if not Path(folder).is_dir():
+        raise ModelError(f"{os.fspath(folder)} is not a folder. Give the one with ELMo's options.json and weights.")
+    return Pretrained(os.path.abspath(folder), None, elmo=find_elmo(Path(folder)), tokenizer=tokenizer)
+
+
+def find_pretrained(model: Uri, tokenizer: str | None = None) -> Pretrained:
+    if is_elmo_folder(Path(model)) and not _is_transformer_folder(model):
+        return as_elmo(model, tokenizer)
+    if tokenizer:
+        raise SettingError("A transformer has a tokenizer of its own. Leave out --tokenizer.")
+    return _find_transformer(model)
+
+
+def _find_transformer(model: Uri) -> Pretrained:
     name, is_local = os.fspath(model), _is_transformer_folder(model)
     if not is_local and not _may_be_on_the_hub(model):
         raise ModelError(f"{name} is neither a transformer's folder, with a config.json, nor a name on the hub.")

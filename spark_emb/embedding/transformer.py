@@ -1,32 +1,19 @@
-"""Features from a pretrained transformer: a vector for each document, or for each word in its context."""
+"""A pretrained transformer, run by PyTorch."""
 
 import contextlib
 import functools
 import itertools
-import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from spark_emb.embedding.matrices import matrix, vector_column
-from spark_emb.embedding.parts import Part
+from spark_emb.embedding.networks import Split, as_texts
 from spark_emb.embedding.pretrained import Pretrained
-from spark_emb.errors import ModelError, SettingError
-from spark_emb.text.tokenizer import as_batch, is_token_arrays
+from spark_emb.errors import ModelError
 
-_VECTOR = pa.list_(pa.float32())
-_TYPES = {"document": _VECTOR, "words": pa.list_(pa.struct({"word": pa.string(), "vector": _VECTOR}))}
-_TEXTS_SORTED = {"document": 2048, "words": 128}
 _TOKENS_AT_ONCE = 2048  # more only push the activations out of the cache
-_POOL = {
-    "mean": lambda states: states.mean(axis=0),
-    "cls": lambda states: states[0],
-    "max": lambda states: states.max(axis=0),
-    "lasttoken": lambda states: states[-1],
-}
 
 
 def _positions(network: Any) -> int:
@@ -52,7 +39,18 @@ def _loading(part: str, model: Pretrained) -> Iterator[None]:
         raise ModelError(f"Cannot load the {part} of {model.source}: {reason}") from None
 
 
-class _Network:
+def _words(text: str, encoding: Any, states: np.ndarray) -> tuple[list[str], np.ndarray]:
+    """A word is what the model's tokenizer takes for one, and its vector is the mean of its pieces'."""
+    words, vectors, offsets = [], [], encoding.offsets
+    for number, group in itertools.groupby(range(len(states)), encoding.word_ids.__getitem__):
+        pieces = list(group)
+        if number is not None and (word := text[offsets[pieces[0]][0] : offsets[pieces[-1]][1]].strip()):
+            words.append(word)
+            vectors.append(states[pieces].mean(axis=0))
+    return words, np.array(vectors, np.float32).reshape(-1, states.shape[1])
+
+
+class Transformer:
     def __init__(self, model: Pretrained) -> None:
         import torch
         import transformers
@@ -76,116 +74,38 @@ class _Network:
         config.use_cache = False
         self._network = network.get_encoder() if config.is_encoder_decoder else network
         self.max_tokens = min(model.max_tokens or self._tokenizer.model_max_length, _positions(network))
-        self.dim, self.unknown = config.hidden_size, self._tokenizer.unk_token_id
+        self.dim, self.top_layer, self._lower_case = config.hidden_size, config.num_hidden_layers, model.lower_case
 
-    def split(self, texts: list[str]) -> list[Any]:
-        return list(self._tokenizer(texts, truncation=True, max_length=self.max_tokens).encodings)
+    def split(self, batch: pa.Array, prompt: str) -> list[Split]:
+        texts = [prompt + text for text in as_texts(batch)]
+        if self._lower_case:
+            texts = [text.lower() for text in texts]
+        encodings = self._tokenizer(texts, truncation=True, max_length=self.max_tokens).encodings
+        unknown = self._tokenizer.unk_token_id
+        return [
+            Split(
+                tokens=encoding.ids,
+                words=functools.partial(_words, text, encoding),
+                length=encoding.special_tokens_mask.count(0),
+                unknown=encoding.ids.count(unknown),
+                is_cut=bool(encoding.overflowing),
+                is_damaged="\ufffd" in text,
+            )
+            for text, encoding in zip(texts, encodings, strict=True)
+        ]
 
-    def states(self, sequences: list[list[int]]) -> Iterator[tuple[int, np.ndarray]]:
-        """Each sequence that is not empty, by its number. Those of like length run together, to spare padding."""
+    def states(self, sequences: list[tuple[int, ...]], layer: int | None) -> Iterator[np.ndarray]:
         import torch
 
-        order = sorted((i for i, ids in enumerate(sequences) if ids), key=lambda i: -len(sequences[i]))
-        while order:
-            count = max(1, _TOKENS_AT_ONCE // len(sequences[order[0]]))
-            chosen, order = order[:count], order[count:]
-            lengths = np.array([len(sequences[i]) for i in chosen])
+        while sequences:
+            count = max(1, _TOKENS_AT_ONCE // len(sequences[0]))
+            chosen, sequences = sequences[:count], sequences[count:]
+            lengths = np.array([len(ids) for ids in chosen])
             mask = np.arange(lengths[0]) < lengths[:, None]
             ids = np.full(mask.shape, self._tokenizer.pad_token_id or 0)
-            ids[mask] = [token for i in chosen for token in sequences[i]]
+            ids[mask] = [token for sequence in chosen for token in sequence]
+            inputs = {"input_ids": torch.from_numpy(ids), "attention_mask": torch.from_numpy(mask).long()}
             with torch.inference_mode():
-                result = self._network(input_ids=torch.from_numpy(ids), attention_mask=torch.from_numpy(mask).long())
-            for i, length, states in zip(chosen, lengths, result.last_hidden_state.numpy(), strict=True):
-                yield i, states[:length]
-
-
-# Spark reuses its Python workers, so each loads the model once.
-_network = functools.lru_cache(1)(_Network)
-_ONE_AT_A_TIME = threading.Lock()  # PyTorch uses every core itself
-
-
-def _texts(batch: pa.Array) -> list[str]:
-    if is_token_arrays(batch.type):
-        return [" ".join(str(token) for token in tokens or () if token is not None) for tokens in batch.to_pylist()]
-    return [(text or b"").decode(errors="replace") for text in batch.cast(pa.large_binary()).to_pylist()]
-
-
-def _words(text: str, encoding: Any, states: np.ndarray) -> list[dict[str, Any]]:
-    """A word is what the model's tokenizer takes for one, and its vector is the mean of its pieces'."""
-    words, offsets = [], encoding.offsets
-    for number, group in itertools.groupby(range(len(states)), encoding.word_ids.__getitem__):
-        pieces = list(group)
-        if number is not None and (word := text[offsets[pieces[0]][0] : offsets[pieces[-1]][1]].strip()):
-            words.append({"word": word, "vector": states[pieces].mean(axis=0)})
-    return words
-
-
-@dataclass(frozen=True)
-class TransformerFeatures:
-    """Small enough to send to the executors, which load the network themselves."""
-
-    model: Pretrained
-    kind: str
-
-    def __post_init__(self) -> None:
-        if self.kind not in _TYPES:
-            raise SettingError(f"A transformer gives --as document or --as words, not --as {self.kind}.")
-
-    @property
-    def type(self) -> pa.DataType:
-        return _TYPES[self.kind]
-
-    @property
-    def is_slow(self) -> bool:
-        return True
-
-    def _documents(self, network: _Network, sequences: list[list[int]], null: np.ndarray) -> pa.Array:
-        vectors = np.zeros((len(sequences), network.dim), np.float32)
-        for i, states in network.states(sequences):
-            vectors[i] = _POOL[self.model.pooling](states)
-        if self.model.normalize:
-            vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
-        return vector_column(vectors, null)
-
-    def _part(self, batch: pa.Array, nulls: bool) -> Part:
-        network, null = _network(self.model), batch.is_null().to_numpy(zero_copy_only=False)
-        prompt = self.model.prompt if self.kind == "document" else ""
-        texts = [prompt + text for text in _texts(batch)]
-        if self.model.lower_case:
-            texts = [text.lower() for text in texts]
-        encodings = network.split(texts)
-        sequences: list[list[int]] = [
-            [] if absent else encoding.ids for encoding, absent in zip(encodings, null, strict=True)
-        ]
-        if self.kind == "document":
-            column = self._documents(network, sequences, null & nulls)
-        else:
-            words = {i: _words(texts[i], encodings[i], states) for i, states in network.states(sequences)}
-            column = pa.array([words.get(i, []) for i in range(len(texts))], self.type, mask=null & nulls)
-        lengths = np.array([encoding.special_tokens_mask.count(0) for encoding in encodings])
-        unknown = sum(ids.count(network.unknown) for ids in sequences)
-        cut = sum(bool(encoding.overflowing) for encoding in encodings)
-        return Part(column, lengths, np.array(["\ufffd" in text for text in texts]), unknown, cut)
-
-    def in_parts(self, batch: pa.Array, nulls: bool = True) -> Iterator[Part]:
-        for first in range(0, len(batch), _TEXTS_SORTED[self.kind]):
-            with _ONE_AT_A_TIME:
-                part = self._part(batch[first : first + _TEXTS_SORTED[self.kind]], nulls)
-            yield part
-
-
-class Transformer:
-    """A pretrained model in this process. `cut_texts` counts the texts that were longer than it can take."""
-
-    def __init__(self, model: Pretrained) -> None:
-        self._model, self.cut_texts = model, 0
-        self.dim, self.max_tokens = _network(model).dim, _network(model).max_tokens
-
-    def embed(self, documents: Iterable[Any], as_: str = "document") -> Any:
-        """A matrix; or with `words`, a list of (word, vector) for each text."""
-        parts = list(TransformerFeatures(self._model, as_).in_parts(as_batch(documents), nulls=False))
-        self.cut_texts += sum(part.cut for part in parts)
-        column = pa.chunked_array([part.column for part in parts], _TYPES[as_])
-        if as_ == "document":
-            return np.require(matrix(column, self.dim), requirements="W")
-        return [[(word["word"].as_py(), np.array(word["vector"].values)) for word in text] for text in column]
+                result = self._network(**inputs, output_hidden_states=layer is not None)
+            padded = result.last_hidden_state if layer is None else result.hidden_states[layer]
+            yield from (states[:length] for length, states in zip(lengths, padded.numpy(), strict=True))

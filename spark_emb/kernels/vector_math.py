@@ -134,7 +134,7 @@ def scatter_change(
 
 
 @inlined
-def _panel(first: int, step: int) -> tuple[int, ...]:
+def panel_at(first: int, step: int) -> tuple[int, ...]:
     return first, first + step, first + 2 * step, first + 3 * step, first + 4 * step, first + 5 * step
 
 
@@ -146,8 +146,8 @@ def add_product(result: np.ndarray, left: np.ndarray, right: np.ndarray) -> None
     """
     row_bytes = 4 * result.shape[1]
     for row in range(0, len(result), PANEL):
-        factors = _panel(np.intp(left.ctypes.data) + row * left.strides[0], left.strides[0])
-        sums = _panel(np.intp(result.ctypes.data) + row * result.strides[0], result.strides[0])
+        factors = panel_at(np.intp(left.ctypes.data) + row * left.strides[0], left.strides[0])
+        sums = panel_at(np.intp(result.ctypes.data) + row * result.strides[0], result.strides[0])
         for offset in range(0, row_bytes, 2 * VECTOR_BYTES):
             second = min(offset + VECTOR_BYTES, row_bytes - VECTOR_BYTES)
             low = high = zeros_like(sums)

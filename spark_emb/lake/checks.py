@@ -1,12 +1,12 @@
 """Decide whether a candidate may become the current version."""
 
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
-from spark_emb.analysis.evaluation import ANALOGY_WORDS, evaluate
+from spark_emb.analysis.evaluation import ANALOGY_WORDS, Successions, evaluate, hit_rate
 from spark_emb.embedding.model import Embedding
 from spark_emb.engines.interface import Dataset
 from spark_emb.lake.ledger import Ledger
@@ -41,10 +41,14 @@ def signals(sharding: Sharding, blocks: Dataset[Block]) -> dict[str, float]:
     return sharding.inspect(blocks, sharding.probe, _signals)
 
 
-def scores(earlier: Embedding, candidate: Embedding, files: Sequence[Place]) -> dict[str, list[float | None]]:
+def scores(earlier: Embedding, candidate: Embedding, tests: dict[Place, Successions | None]) -> dict[str, list[Any]]:
     """A model without ranks is scored on all its words, so then both are."""
     top = ANALOGY_WORDS if earlier.is_ranked else len(candidate)
-    return {str(file): [evaluate(model, file, top).score for model in (earlier, candidate)] for file in files}
+
+    def score(model: Embedding, file: Place, pairs: Successions | None) -> float | None:
+        return (hit_rate(model, file.name, pairs) if pairs else evaluate(model, file, top)).score
+
+    return {str(file): [score(model, file, pairs) for model in (earlier, candidate)] for file, pairs in tests.items()}
 
 
 def objections(

@@ -14,10 +14,12 @@ from spark_emb.embedding.folder import PARQUET_ENDING
 from spark_emb.engines.interface import Dataset, Engine, File, Records
 from spark_emb.errors import ModelError
 from spark_emb.lake.seen import Holder, sketch_of
+from spark_emb.pipeline.events import identities
 from spark_emb.pipeline.sharing import shares
 from spark_emb.reading.arrays import as_strings, from_numpy, to_numpy
 from spark_emb.reading.batches import compacted
 from spark_emb.reading.records import FILE, ID_NAMES, TEXT
+from spark_emb.settings import EventSettings
 from spark_emb.storage import Place
 from spark_emb.text.index import hashes_of
 from spark_emb.text.tokenizer import is_token_arrays
@@ -27,8 +29,8 @@ MARK = np.dtype([("fingerprint", "u8"), ("row", "i8"), ("file", "i4"), ("partiti
 _BATCHES, _MARKS, _REPORTS = range(3)
 
 
-def fingerprints_of(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that have any text, and a hash of their text and id. Stores rely on its value."""
+def fingerprints_of(batch: pa.RecordBatch, settings: EventSettings) -> tuple[np.ndarray, np.ndarray]:
+    """The rows that have any text, and a hash of their text and id, and an event's key and time. Stores rely on it."""
     texts = batch[TEXT]
     if is_token_arrays(texts.type):
         texts = pc.binary_join(texts.cast(pa.list_(pa.string())), "\x1f").fill_null("")
@@ -36,6 +38,8 @@ def fingerprints_of(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
     name = next((name for name in ID_NAMES if name in batch.schema.names and batch[name].null_count < len(batch)), None)
     if name and not pa.types.is_nested(batch[name].type):
         fingerprints += np.uint64(3) * hashes_of(as_strings(batch[name]))  # a null or empty id hashes to 0
+    if settings.group_by:
+        fingerprints += identities(batch, settings)
     rows = np.flatnonzero(to_numpy(pc.binary_length(texts.cast(pa.large_binary()))))
     return rows, fingerprints[rows]
 
@@ -141,15 +145,17 @@ def _part(batch: str, partition: int) -> str:
     return f"{batch}/{partition}.parquet"
 
 
-def fingerprint(engine: Engine, records: Records, names: dict[str, str], sketched: np.ndarray) -> Fingerprinted:
+def fingerprint(
+    engine: Engine, records: Records, names: dict[str, str], sketched: np.ndarray, settings: EventSettings
+) -> Fingerprinted:
     """`names` gives each file the name that its records call it by."""
     shared = engine.broadcast(({name: number for number, name in enumerate(names.values())}, np.unique(sketched)))
-    batch_name = uuid.uuid4().hex
+    batch_name, unneeded = uuid.uuid4().hex, () if settings.group_by else ID_NAMES
 
     def mark(partition: int, batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[int, Any]]:
         (numbers, known), all_marks, first_row = shared.open(), [], 0
         for batch in batches:
-            rows, fingerprints = fingerprints_of(batch)
+            rows, fingerprints = fingerprints_of(batch, settings)
             files = batch[FILE].dictionary_encode()
             file_numbers = np.array([_number_of(name, numbers) for name in files.dictionary.to_pylist()], np.int32)
             marks = np.empty(len(rows), MARK)
@@ -157,7 +163,7 @@ def fingerprint(engine: Engine, records: Records, names: dict[str, str], sketche
             marks["row"], marks["partition"] = first_row + rows, partition
             all_marks.append(marks)
             first_row += len(batch)
-            yield _BATCHES, compacted(batch.drop_columns([name for name in ID_NAMES if name in batch.schema.names]))
+            yield _BATCHES, compacted(batch.drop_columns([name for name in unneeded if name in batch.schema.names]))
         if len(marks := np.concatenate([np.zeros(0, MARK), *all_marks])):
             yield _MARKS, marks
             ordered = np.sort(marks["fingerprint"])

@@ -110,7 +110,9 @@ def read_increment(
     """Reads the listed files `names`."""
     holding = {name: holder for name, holder in known.items() if holder.parts}
     sketched = np.concatenate([NOTHING.sketch, *(holder.sketch for holder in holding.values())])
-    new = fingerprints.fingerprint(engine, listing.read(names, where), listing.as_given(names), sketched)
+    new = fingerprints.fingerprint(
+        engine, listing.read(names, where), listing.as_given(names), sketched, listing.settings
+    )
     suspects, standings = _Suspects(engine, listing, known, new, where), {}
     for name, holder in holding.items() if new.found else ():
         standing = suspects.standing(name, holder)

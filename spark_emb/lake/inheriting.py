@@ -9,18 +9,30 @@ from spark_emb.storage import without_secrets
 
 Manifest = dict[str, Any]
 # Changing one of these would make a different space, or different tokens.
-_FIXED = ("dim", "model", "loss", "ngrams", "buckets", "tokenizer", "phrases", "phrase_passes", "phrase_threshold")
+_FIXED = (
+    "noise_exponent",
+    "dim",
+    "model",
+    "loss",
+    "ngrams",
+    "buckets",
+    "tokenizer",
+    "phrases",
+    "phrase_passes",
+    "phrase_threshold",
+)
 _BOUNDS = ("max_bad_share", "max_score_drop", "min_volume", "max_volume", "min_signal", "min_cosine", "max_lost")
 _ONE_RUN_ONLY = ("stop_words", "init", "init_from", "retry", "drop")
 
 
 def heritable(settings: RefreshSettings, earlier: Manifest | None) -> dict[str, Any]:
     """A bound that is loosened to let one day through must not stay loose, so bounds are set at the start."""
-    values = settings.in_groups(groups.INPUT, groups.TEXT, groups.MODEL, groups.STORE, groups.CHECKS)
+    values = settings.in_groups(groups.INPUT, groups.EVENTS, groups.TEXT, groups.MODEL, groups.STORE, groups.CHECKS)
     values["evaluate"] = [without_secrets(file) for file in settings.evaluate]
     if earlier:
         values |= {name: earlier["refresh"].get(name, getattr(RefreshSettings, name)) for name in _BOUNDS}
-    return {name: value for name, value in values.items() if name not in _ONE_RUN_ONLY}
+    left_open = {name for name in ("sample", "epochs") if values[name] is None}  # the first run's choice holds
+    return {name: value for name, value in values.items() if name not in (*_ONE_RUN_ONLY, *left_open)}
 
 
 def check_refreshable(settings: RefreshSettings) -> RefreshSettings:

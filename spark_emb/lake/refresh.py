@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from spark_emb.analysis.evaluation import read_items
+from spark_emb.analysis.evaluation import Successions, read_items
 from spark_emb.disclosure import cause_of
 from spark_emb.embedding.folder import read_manifest
 from spark_emb.embedding.model import read_embedding
@@ -30,6 +30,7 @@ from spark_emb.lake.listing import Listing
 from spark_emb.lake.proposing import FAILED, OUTDATED, PROMOTED, REJECTED, UNCHANGED
 from spark_emb.lake.seen import SeenIndex
 from spark_emb.lake.store import Store, find_model, now, run_name
+from spark_emb.pipeline.held_out import events_if_any
 from spark_emb.pipeline.stored import open_stored
 from spark_emb.pipeline.tally import described
 from spark_emb.pipeline.train import Training
@@ -40,6 +41,7 @@ from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
 
 _BASE = " base"  # ends the run id of a version that --init-from copied in
 _MOST_FILES_NAMED = 20
+_Tests = dict[Place, Successions | None]  # None for a file of analogies or of rated pairs
 
 
 class _Run:
@@ -108,12 +110,12 @@ class _Run:
 
         return Parent(model, self._forgotten.cleaned(tokenizer), self._pending(version), unwanted)
 
-    def _save(self, increment: Increment, parent: Parent | None, files: list[Place], candidate: Candidate) -> Entry:
+    def _save(self, increment: Increment, parent: Parent | None, tests: _Tests, candidate: Candidate) -> Entry:
         measures: dict[str, Any] = candidate.measures | {"scores": {}}
         reasons = []
-        if parent and files:
+        if parent and tests:
             before = read_embedding(self.store.version(str(self._ledger.current)))
-            measures["scores"] = checks.scores(before, candidate.trained.embedding(), files)
+            measures["scores"] = checks.scores(before, candidate.trained.embedding(), tests)
         if parent:
             stored_tokens = int(parent.model.outline.vocabulary.counts.sum())
             reasons = list(checks.objections(measures, self._ledger, stored_tokens, self._settings))
@@ -124,15 +126,25 @@ class _Run:
         increment.save_fingerprints(self._engine, self.store.seen)
         self._index.add_version(entry, increment.holders)
         candidate.trained.outline.info |= self._lineage(entry)
+        if parent and not parent.model.outline.info.get("integer_words"):  # a table's type must not change overnight
+            candidate.trained.outline.info["integer_words"] = False
         write = functools.partial(candidate.trained.write, overwrite=False)
         proposing.fill(self.store, entry["version"], self._forgotten, candidate.pending, write)
         return entry
 
+    def _read_tests(self) -> _Tests:
+        """Before training, so that a bad file costs nothing."""
+        tests: _Tests = {}
+        for name in self._settings.evaluate:
+            file = self._engine.locate(name)
+            tests[file] = events_if_any(self._engine, name, Tokenizer("whitespace"), self._settings)
+            if tests[file] is None:
+                read_items(file)
+        return tests
+
     def _train(self, increment: Increment) -> Entry | None:
         """None if there is nothing new after all."""
-        files = [self._engine.locate(name) for name in self._settings.evaluate]
-        for file in files:
-            read_items(file)
+        tests = self._read_tests()
         current, training = self._ledger.current, Training(self._engine, self._settings, self._progress)
         parent = self._parent(current) if current and increment.files else None
         text = training.tokenize(increment.records, parent.tokenizer if parent else None, announced=False)
@@ -142,7 +154,7 @@ class _Run:
             self._index.amend(current, increment.holders, {})
             return None
         self._settings = dataclasses.replace(self._settings, tokenizer=text.tokenizer.name)
-        save = functools.partial(self._save, increment, parent, files)
+        save = functools.partial(self._save, increment, parent, tests)
         if parent is None:
             return first_candidate(training, text, self.store.place.beside("run"), save)
         return next_candidate(training, text, parent, self._settings, self.store.place / run_name(self._run_id), save)

@@ -11,9 +11,11 @@ import pyarrow as pa
 from spark_emb.engines.interface import Dataset, Engine, Records
 from spark_emb.errors import InputError
 from spark_emb.pipeline import posts
+from spark_emb.pipeline.sessions import group_events
 from spark_emb.pipeline.survey import MIXED_KINDS
 from spark_emb.pipeline.tally import Tally
 from spark_emb.reading.records import FILE, NOTE, TEXT, Role
+from spark_emb.settings import EventSettings
 from spark_emb.text.splitting import Splitter
 from spark_emb.text.tokenizer import Tokenizer, is_token_arrays
 from spark_emb.text.tokens import Tokens
@@ -30,7 +32,7 @@ class Text:
     chunks: Dataset[Tokens]
     tokenizer: Tokenizer
     tally: Tally
-    holds_arrays: bool
+    holds_integers: bool  # so that tables can give the words that type again
     release: Callable[[], None]
 
 
@@ -38,6 +40,7 @@ class Text:
 class _Report:
     tally: Tally = field(default_factory=Tally)
     holds_arrays: set[bool] = field(default_factory=set)
+    holds_integers: set[bool] = field(default_factory=set)
     mentions: int = 0
     has_posts: bool = False  # and not merely records with an id
 
@@ -57,6 +60,7 @@ def _chunks_of(
                 mentions.append(posts.mentions_in(batch, nothing, partition, row))
                 continue
             report.holds_arrays.add(is_token_arrays(texts.type))
+            report.holds_integers.add(is_token_arrays(texts.type) and pa.types.is_integer(texts.type.value_type))
             if splitter is None:
                 tokenizer = for_arrays if is_token_arrays(texts.type) else for_texts
                 splitter = Splitter(tokenizer.name, tokenizer.stop_words)
@@ -91,8 +95,23 @@ def tokenize(engine: Engine, records: Records, tokenizer: Tokenizer, for_arrays:
     if any(report.has_posts for report in reports):
         count = sum(report.mentions for report in reports)
         chunks, tally.set_aside = posts.once_each(chunks, mentions, count, engine.cluster.slots)
-    holds_arrays = True in kinds
-    return Text(chunks, for_arrays if holds_arrays else tokenizer, tally, holds_arrays, reported.release)
+    holds_integers = {kind for report in reports for kind in report.holds_integers} == {True}
+    return Text(chunks, for_arrays if True in kinds else tokenizer, tally, holds_integers, reported.release)
+
+
+def tokenize_records(
+    engine: Engine, records: Records, tokenizer: Tokenizer, for_arrays: Tokenizer | None, settings: EventSettings
+) -> Text:
+    """As `tokenize`, with events grouped first, and bad records checked."""
+    if not settings.group_by:
+        text = tokenize(engine, records, tokenizer, for_arrays)
+        text.tally.check(settings.max_bad_share, settings.encoding)
+        return text
+    sessions = group_events(records, settings)
+    text = tokenize(engine, sessions.records, for_arrays or tokenizer)
+    sessions.forget()
+    facts = {name: getattr(text.tally, name) for name in ("lone_tokens", "overlong_tokens")}
+    return dataclasses.replace(text, tally=dataclasses.replace(sessions.tally, sessions=text.tally.documents, **facts))
 
 
 def with_phrases(engine: Engine, text: Text, phrases: pa.Table) -> Text:

@@ -28,6 +28,8 @@ def filtered(engine: Engine, records: Records, where: str, has_cells: bool) -> R
         if not survey.has(name):
             raise survey.lacking(name, "--where names a field that no record has: the input")
     text = pa.list_(pa.string()) if True in survey.holds_arrays else pa.binary()
+    if all(schema.field(TEXT).type == pa.list_(pa.int64()) for schema in survey.schemas):
+        text = pa.list_(pa.int64())
     own = pa.schema({TEXT: text, NOTE: pa.string(), FILE: pa.string(), POST: pa.int64(), ROLE: pa.int8()})
     schema = pa.schema([*own, *widened(survey.schemas)])
     numeric = [name for name in named if has_cells and name not in survey.not_numbers]

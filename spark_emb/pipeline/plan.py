@@ -24,7 +24,7 @@ _LEAST_TOKENS_PER_THREAD = 250_000
 _MOST_PARTITIONS, _MOST_ROUNDS = 256, 1000
 # What the user asks for is granted up to a few, and beyond that only where it has work or cores.
 _PARTITIONS_GRANTED, _THREADS_GRANTED, _FEWEST_TOKENS_GRANTED = 64, 16, 20_000
-_PYTHON_BYTES = 200 << 20
+PYTHON_BYTES = 200 << 20
 _MOST_SHARD_BYTES = 256 << 20
 _COPIES_OF_A_SHARD = 2  # that a task may hold at once
 _BYTES_PER_WORD = 8  # that a task needs for every word, present or not
@@ -100,7 +100,7 @@ class _Planner:
         model = sum(_training_bytes(table, rows[name], threads) for name, table in tables.items())
         loans = 0 if is_whole else min(LOANS_IN_MEMORY, model // 4)
         text = 3 * 4 * min(CELL_TOKENS, self._tokens // (partitions * rounds))  # a cell, its next, and its new ids
-        task = _PYTHON_BYTES + model + loans + text + _BYTES_PER_WORD * len(self._objective.counts)
+        task = PYTHON_BYTES + model + loans + text + _BYTES_PER_WORD * len(self._objective.counts)
         claimed_cores = max(cluster.least_cores, min(threads, cluster.most_threads))
         return task * min(partitions, max(1, cluster.cores // claimed_cores))
 
@@ -113,7 +113,7 @@ class _Planner:
         for name, rows in self._typical_rows(partitions, rounds).items():
             costs[name][rows] += partitions * tables[name].row_bytes // 4
         total = sum(int(cost.sum()) for cost in costs.values())
-        for_each_core = self._cluster.memory * self._cluster.least_cores // self._cluster.cores - _PYTHON_BYTES
+        for_each_core = self._cluster.memory * self._cluster.least_cores // self._cluster.cores - PYTHON_BYTES
         most_bytes = min(_MOST_SHARD_BYTES, max(BLOCK_BYTES, for_each_core // _COPIES_OF_A_SHARD))
         busy = max(1, min(partitions, total // BLOCK_BYTES))
         shards = busy * math.ceil(total / (busy * most_bytes))  # so that each executor gets as many
@@ -169,6 +169,6 @@ def make_plan(cluster: Cluster, objective: Objective, tokens: int, settings: Set
     threads = threads_for(cluster, tokens, layout.partitions, settings.threads)
     steps = schedule(settings.epochs, objective.rate, layout.partitions, tokens, settings.rounds, layout.rounds)
     shard_map = ShardMap.of(layout.cuts, {name: table.dim for name, table in objective.tables.items()})
-    for_each_core = _PYTHON_BYTES + _COPIES_OF_A_SHARD * _MOST_SHARD_BYTES + MOST_SPARE_BYTES
+    for_each_core = PYTHON_BYTES + _COPIES_OF_A_SHARD * _MOST_SHARD_BYTES + MOST_SPARE_BYTES
     has_spare = cluster.memory >= cluster.cores * for_each_core
     return Plan(layout.partitions, layout.rounds, layout.is_whole, layout.cuts, threads, steps, shard_map, has_spare)

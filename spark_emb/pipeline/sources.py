@@ -20,7 +20,7 @@ from spark_emb.reading.files import InputFile
 from spark_emb.reading.kinds import is_named_columnar, is_named_delimited
 from spark_emb.reading.records import A_DATAFRAME, Request
 from spark_emb.reading.tables import from_table
-from spark_emb.settings import JobSettings
+from spark_emb.settings import EventSettings, JobSettings
 from spark_emb.storage import Place, Uri, without_secrets
 from spark_emb.text.tokenizer import as_batch
 
@@ -76,8 +76,13 @@ def as_source(source: Any) -> Any:
     return Inputs(items) if isinstance(items, list) and _are_paths(items) else as_batch(items)
 
 
-def request_of(settings: JobSettings, columns: Sequence[str] = ()) -> Request:
-    return Request(settings.format, settings.text_column, settings.header, settings.encoding, tuple(columns))
+def request_of(settings: JobSettings, columns: Sequence[str] = (), as_items: bool = False) -> Request:
+    if isinstance(settings, EventSettings):
+        settings.check_events()
+        if settings.group_by:  # the item's column is asked for again, to learn its type
+            columns, as_items = [*columns, *settings.event_columns, *filter(None, [settings.text_column])], True
+    wanted = tuple(dict.fromkeys(columns))
+    return Request(settings.format, settings.text_column, settings.header, settings.encoding, wanted, as_items)
 
 
 def _where_met(
@@ -129,10 +134,15 @@ def _list_batches(documents: pa.Array) -> Iterator[pa.RecordBatch]:
 
 
 def read(
-    engine: Engine, source: Any, settings: JobSettings, columns: Sequence[str] = (), outputs: Sequence[Place] = ()
+    engine: Engine,
+    source: Any,
+    settings: JobSettings,
+    columns: Sequence[str] = (),
+    outputs: Sequence[Place] = (),
+    as_items: bool = False,
 ) -> Records:
     """`source` is from `as_source`. `columns` are wanted beside the text, and files in `outputs` are passed over."""
-    request, where = request_of(settings, columns), settings.where
+    request, where = request_of(settings, columns, as_items), settings.where
     if isinstance(source, Inputs):
         return _read_inputs(engine, source, request, where, outputs)
     if isinstance(source, pa.Table):
@@ -141,6 +151,6 @@ def read(
         )
     if is_dataframe(source):
         return engine.sql.read_frame(source, A_DATAFRAME, request, where)
-    if where or settings.text_column:
-        raise SettingError("A list has no columns, so where and text_column cannot apply.")
+    if where or settings.text_column or request.as_items:
+        raise SettingError("A list has no columns, so where, text_column and group_by cannot apply.")
     return _spread_batches(engine, _list_batches(source))

@@ -2,7 +2,7 @@
 
 import hashlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,25 +12,37 @@ import pyarrow.parquet as pq
 
 from spark_emb.embedding import folder
 from spark_emb.embedding.matrices import matrix
+from spark_emb.embedding.model import Embedding
 from spark_emb.embedding.outline import Outline, read_outline
 from spark_emb.engines.interface import Dataset, Engine, File
 from spark_emb.errors import ModelError
 from spark_emb.storage import Place
-from spark_emb.training.shards import Block
+from spark_emb.training.shards import BLOCK_BYTES, Block
+
+_FOR_TRAINING = ("vectors", "output", "input", "ngrams")
 
 
 @dataclass(frozen=True)
 class StoredModel:
     outline: Outline
     tables: folder.StoredTables
-    blocks: Dataset[Block]  # of the tables that training goes on from
+    blocks: Dataset[Block]
     buckets: np.ndarray | None  # of the rows of the table `ngrams`
 
 
-def open_stored(engine: Engine, place: Place) -> StoredModel:
+def blocks_of(engine: Engine, model: Embedding, names: Sequence[str]) -> Dataset[Block]:
+    """Of a model that is in memory already."""
+    blocks = []
+    for name in names:
+        rows, step = model.vectors if name == "vectors" else model.output_rows, BLOCK_BYTES // (4 * model.dim)
+        blocks += [Block(name, at, min(at + step, len(rows)), rows[at : at + step]) for at in range(0, len(rows), step)]
+    return engine.spread(blocks)
+
+
+def open_stored(engine: Engine, place: Place, names: Sequence[str] = _FOR_TRAINING) -> StoredModel:
     manifest = folder.read_manifest(place)
     tables, dim, shown = folder.StoredTables(place, manifest["files"]), manifest["dim"], str(place)
-    wanted = [name for name in ("vectors", "output", "input", "ngrams") if name in tables]
+    wanted = [name for name in names if name in tables]
     checksums = {file: checksum for name in wanted for file, checksum in tables.files_of(name).items()}
     present = {f"{name}/{file}" for name in wanted for file in (place / name).names()}
     if missing := checksums.keys() - present:

@@ -19,9 +19,9 @@ from spark_emb.embedding.model import Embedding
 from spark_emb.embedding.outline import Outline
 from spark_emb.engines.choosing import run_job
 from spark_emb.engines.interface import Dataset, Engine, Records, T
-from spark_emb.errors import InputError, LostPartitionError
+from spark_emb.errors import InputError, LostPartitionError, TrainingError
 from spark_emb.pipeline.checkpoints import Checkpoints, State
-from spark_emb.pipeline.chunks import Text, tokenize, with_phrases
+from spark_emb.pipeline.chunks import Text, tokenize_records, with_phrases
 from spark_emb.pipeline.collocations import find_phrases
 from spark_emb.pipeline.cooccurrence import count_cooccurrences
 from spark_emb.pipeline.corpus import Corpus
@@ -33,7 +33,7 @@ from spark_emb.pipeline.results import Trained
 from spark_emb.pipeline.rounds import Rounds
 from spark_emb.pipeline.sharded import Sample, Sharding
 from spark_emb.pipeline.sources import as_source, read
-from spark_emb.pipeline.tally import described
+from spark_emb.pipeline.tally import Tally, described
 from spark_emb.progress import Progress
 from spark_emb.settings import Settings
 from spark_emb.storage import Place, Uri
@@ -41,6 +41,7 @@ from spark_emb.text.index import WordIndex
 from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.compiling import compiling_meanwhile
+from spark_emb.training.defaults import LARGE_CORPUS, settled
 from spark_emb.training.objectives import OBJECTIVES
 from spark_emb.training.shards import Block
 from spark_emb.training.tables import Objective
@@ -49,6 +50,9 @@ from spark_emb.version import VERSION
 _SOFTMAX_FLOPS_PER_CORE = 1.5e11
 _WORTH_A_WARNING = 1800  # seconds
 _MOST_RECOVERIES = 20
+_MOST_LONE_SHARE = 0.9
+_LEAST_PROGRESS = 1e-4  # of the probe's loss, as a share of it
+_TINY_RATE = 1e-4
 _NOTHING_TRAINED = (
     "Nothing was trained: no document kept two words of the vocabulary. "
     "Give longer documents, lower --min-count, or pass --sample 0."
@@ -66,6 +70,19 @@ class Counted:
     fresh_counts: np.ndarray | None = None  # in the text, if the vocabulary's counts hold earlier ones too
 
 
+def _check_for_contexts(tally: Tally, settings: Settings) -> None:
+    if tally.lone_tokens <= _MOST_LONE_SHARE * tally.tokens:
+        return
+    if settings.group_by:
+        advice = "Pass a --group-by column that several rows share, or a longer --gap."
+    else:
+        advice = "If each row is an event, pass --group-by with the column of its session."
+    raise InputError(
+        f"Nothing can be learnt: {tally.lone_tokens / tally.tokens:.0%} of the tokens are alone in their document, "
+        f"so they have no context. {advice}"
+    )
+
+
 class Training:
     """The stages of a run."""
 
@@ -80,8 +97,8 @@ class Training:
             tokenizer = new_tokenizer(engine.locate, settings)
             for_arrays = new_tokenizer(engine.locate, dataclasses.replace(settings, tokenizer="whitespace"))
         with self.progress.reading("count", engine.description, engine.share_read) if announced else nullcontext():
-            text = tokenize(engine, records, tokenizer, for_arrays)
-        text.tally.check(settings.max_bad_share, settings.encoding)
+            text = tokenize_records(engine, records, tokenizer, for_arrays, settings)
+        _check_for_contexts(text.tally, settings)
         self.settings = dataclasses.replace(settings, tokenizer=text.tokenizer.name)
         return text
 
@@ -145,6 +162,8 @@ class Training:
 
     def _outline(self, counted: Counted, plan: Plan, rate: float, state: State) -> Outline:
         used = self.settings.in_groups(groups.TEXT, groups.MODEL, groups.CLUSTER)
+        if self.settings.group_by:
+            used |= self.settings.in_groups(groups.EVENTS) | {"text_column": self.settings.text_column}
         del used["stop_words"]  # the tokenizer holds the words themselves
         training = {
             "rounds": len(plan.steps) - 1,
@@ -157,6 +176,7 @@ class Training:
             "written_by": VERSION,
             "settings": used | {"lr": rate, "partitions": plan.partitions, "threads": plan.threads},
             "tokens": counted.totals.tokens,
+            "integer_words": counted.text.holds_integers,
             "records": counted.text.tally.summary(),
             "training": training,
             "timings": self.progress.timings,
@@ -170,13 +190,23 @@ class Training:
             state, blocks = loop.run()
         if not loop.is_warm and not any(epoch["examples"] for epoch in state.epochs):
             raise InputError(_NOTHING_TRAINED)
+        has_stood_still = state.best_loss > (1 - _LEAST_PROGRESS) * state.first_loss
+        if has_stood_still and objective.rate < _TINY_RATE and not loop.is_warm:
+            raise TrainingError(f"Nothing was learnt at the rate {objective.rate:g}. Raise --lr, or leave it out.")
         outline = self._outline(counted, plan, objective.rate, state)
         return Trained(self.engine, loop.rounds.sharding, objective, blocks, outline, plan.threads)
+
+    def _settle(self, tokens: int) -> None:
+        before, self.settings = self.settings, settled(self.settings, tokens)
+        chosen = [name for name in ("sample", "epochs") if getattr(before, name) is None]
+        if chosen:
+            self.progress.say("Chose " + " ".join(f"--{name} {getattr(self.settings, name):g}" for name in chosen))
 
     def fit(
         self, counted: Counted, output: Place | None, deliver: Callable[[Trained], T], start: Start | None = None
     ) -> T:
         """Checkpoints go beside `output`. If an executor is lost with its shards, `deliver` may be called again."""
+        self._settle(LARGE_CORPUS if start else counted.tokens)  # a trained model has seen more than this text
         with self.progress.stage("encode", f"Encoding {counted.tokens:,} tokens of {len(counted.vocabulary):,} words"):
             if output:
                 self._find_checkpoints(counted, output)

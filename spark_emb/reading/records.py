@@ -38,3 +38,4 @@ class Request:
     header: str | None = None
     encoding: str = "utf-8"
     columns: tuple[str, ...] = ()  # further ones, by name or nested path, in any letter case
+    as_items: bool = False  # the text is one id, so it may be a number, which then comes as an array of one

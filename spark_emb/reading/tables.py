@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_emb.errors import InputError
-from spark_emb.reading.arrays import from_numpy, note_where, scalar, to_numpy
+from spark_emb.reading.arrays import from_numpy, note_where, null_where, scalar, to_numpy
 from spark_emb.reading.batches import BATCH_ROWS, bounded, new_batch
 from spark_emb.reading.columns import choose_text_column, find_column
 from spark_emb.reading.records import NULL, Request
@@ -133,7 +133,24 @@ def _sampled(candidates: dict[str, Column], first_rows: Sampler) -> dict[str, li
     return {name: values[column.path] for name, column in candidates.items() if column.path in values}
 
 
-def _text_column(name: str, columns: dict[str, Column], wanted: str | None, first_rows: Sampler) -> Column:
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(_plain(kind)) or pa.types.is_floating(kind) or pa.types.is_decimal(kind))
+
+
+def _as_one_token_each(name: str, ids: pa.Array) -> pa.Array:
+    """pandas stores integers as floats as soon as one is missing."""
+    if pa.types.is_floating(ids.type):
+        ids = null_where(pc.is_nan(ids), ids)
+    if not pa.types.is_uint64(ids.type):
+        try:
+            ids = ids.cast(pa.int64())
+        except pa.ArrowInvalid:
+            raise InputError(f"The items of {name} are not whole numbers. Pass another --text-column.") from None
+    return pa.ListArray.from_arrays(from_numpy(np.arange(len(ids) + 1, dtype=np.int32)), ids)
+
+
+def _text_column(name: str, columns: dict[str, Column], request: Request, first_rows: Sampler) -> Column:
+    wanted = request.text_column
     leaves = {path: c for path, c in columns.items() if not c.is_in_list and not pa.types.is_struct(c.kind)}
     in_lists = [path for path, column in columns.items() if column.is_in_list and _text_type(column.kind)]
     chosen = find_column(wanted, in_lists) if wanted and wanted not in leaves else None
@@ -141,12 +158,15 @@ def _text_column(name: str, columns: dict[str, Column], wanted: str | None, firs
         candidates = {path: column for path, column in leaves.items() if _text_type(column.kind)}
         chosen = choose_text_column(name, list(leaves), wanted, lambda: _sampled(candidates, first_rows))
     column = columns[chosen]
+    if _is_number(column.kind) and request.as_items:
+        return column
     if _text_type(column.kind) is None:
         inner = [path for path in in_lists if path.startswith(f"{chosen}.")]
         example = f", such as {inner[0]}" if inner else ""
+        as_events = " To train on one item in each row, pass --group-by." if _is_number(column.kind) else ""
         raise InputError(
             f'The column "{chosen}" of {name} is {column.kind}, not text or an array of tokens. '
-            f"Pass another --text-column{example}."
+            f"Pass another --text-column{example}.{as_events}"
         )
     return column
 
@@ -157,7 +177,7 @@ class Selection:
     def __init__(self, name: str, schema: pa.Schema, request: Request, first_rows: Sampler) -> None:
         self._name, self._request = name, request
         self._columns = columns_of(schema)
-        self._text = _text_column(name, self._columns, request.text_column, first_rows)
+        self._text = _text_column(name, self._columns, request, first_rows)
         found = {wanted: _requested(wanted, self._columns) for wanted in request.columns}
         self._further = {wanted: column for wanted, column in found.items() if column}
 
@@ -170,7 +190,7 @@ class Selection:
 
     def from_values(self, name: str, values: Sequence[pa.Array]) -> Iterator[pa.RecordBatch]:
         """`values` are those of the `needed` columns."""
-        texts = as_text(values[0])
+        texts = as_text(_as_one_token_each(name, values[0]) if _is_number(values[0].type) else values[0])
         notes = note_where(texts.is_null(), NULL) if texts.null_count else None
         further = dict(zip(self._further, values[1:], strict=True))
         return bounded(new_batch(name, texts, notes, further, self._request, list(self._columns)))

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from spark_emb.text.characters import characters
 from spark_emb.text.folding import fold
 from spark_emb.text.index import WordIndex
+from spark_emb.text.integers import IntegerIndex
 from spark_emb.text.scanning import TAIL, scan_tweets, split_at_spaces
 from spark_emb.text.strings import buffers
 from spark_emb.text.tokenizer import is_token_arrays
@@ -24,6 +25,7 @@ class Splitter:
         self.index = WordIndex(pa.array(stop_words, pa.large_string()))
         self._stop_words = len(self.index)
         self._ids, self._lengths = [np.zeros(0, np.int32)], [np.zeros(1, np.int64)]
+        self._integers, self._integer_ids = IntegerIndex(), np.zeros(0, np.int32)
         self.tokens = self.overlong_tokens = 0
 
     def _add_texts(self, texts: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -39,16 +41,24 @@ class Splitter:
             folded.damaged,
         )
 
+    def _ids_of_integers(self, tokens: pa.Array) -> np.ndarray:
+        numbers = self._integers.add(tokens.to_numpy())
+        fresh = self._integers.distinct[len(self._integer_ids) :]
+        self._integer_ids = np.append(self._integer_ids, self.index.add(pa.array(fresh).cast(pa.large_string())))
+        return self._integer_ids.take(numbers)
+
     def _add_arrays(self, arrays: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Tokens stay as given, except that nulls go and invalid bytes are replaced."""
-        tokens, owners = arrays.flatten(), pc.list_parent_indices(arrays).to_numpy()
+        tokens, lengths = arrays.flatten(), pc.list_value_length(arrays).fill_null(0).to_numpy().astype(np.int64)
         if tokens.null_count:
-            tokens, owners = tokens.drop_null(), owners[tokens.is_valid().to_numpy(zero_copy_only=False)]
-        folded = fold(tokens.cast(pa.large_string()), "whitespace")
+            owners = np.repeat(np.arange(len(arrays)), lengths)[tokens.is_valid().to_numpy(zero_copy_only=False)]
+            tokens, lengths = tokens.drop_null(), np.bincount(owners, minlength=len(arrays))
         damaged = np.zeros(len(arrays), np.bool_)
-        damaged[owners[folded.damaged]] = True
-        ids = self.index.ids_of_spans(folded.data, folded.starts, folded.stops)
-        return ids, np.bincount(owners, minlength=len(arrays)), damaged
+        if pa.types.is_signed_integer(tokens.type):
+            return self._ids_of_integers(tokens), lengths, damaged
+        folded = fold(tokens.cast(pa.large_string()), "whitespace")
+        damaged[np.searchsorted(np.cumsum(lengths), np.flatnonzero(folded.damaged), "right")] = True
+        return self.index.ids_of_spans(folded.data, folded.starts, folded.stops), lengths, damaged
 
     def add(self, batch: pa.Array) -> tuple[np.ndarray, np.ndarray]:
         """Returns each document's tokens, and whether it was damaged. A null is an empty document."""

@@ -14,7 +14,6 @@ from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
 from spark_emb.training.tables import Effort, Export, Learner, Objective, Table, View, Weights, whole_views
-from spark_emb.training.word2vec import NOISE_EXPONENT
 
 _DEFAULT_RATE = 0.04
 _INPUT_GAIN, _HIDDEN_GAIN = 15.0, 0.05  # a word's row is seldom trained, and the hidden layer always
@@ -26,8 +25,8 @@ class LanguageModel(Objective):
     judges_on_every_word = True
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
-        self.counts = vocabulary.counts
-        share, noise = self.counts / self.counts.sum(), self.counts**NOISE_EXPONENT
+        self.counts, self._noise_exponent = vocabulary.counts, settings.noise_exponent
+        share, noise = self.counts / self.counts.sum(), self.counts**self._noise_exponent
         self.rate, self._words, self._hidden = settings.lr or _DEFAULT_RATE, len(share), settings.hidden
         priors, gains = np.log(share).astype(np.float32), (_INPUT_GAIN, _HIDDEN_GAIN)
         self._full = self.network = Network(settings.window, settings.dim, 0, alias_table(noise), priors, *gains)
@@ -54,7 +53,7 @@ class LanguageModel(Objective):
     def narrowed(self, words: np.ndarray, chances: np.ndarray) -> Self:
         """The priors stay those of the whole, since being among the words is only a first stage of the sampling."""
         own, share = copy.copy(self), self.counts[words] / chances
-        noise = alias_table(self.counts[words] ** NOISE_EXPONENT / chances)
+        noise = alias_table(self.counts[words] ** self._noise_exponent / chances)
         own.network = self.network._replace(noise=noise, priors=self.network.priors[words])
         own.tables = self.tables | {
             name: dataclasses.replace(self.tables[name], share=share / share.sum()) for name in ("input", "output")

@@ -25,7 +25,6 @@ DEFAULT_RATES = {
 }
 _CBOW_STIFFNESS = 0.5  # a mean of words varies less than the words do, so averaging needs less damping
 _CBOW_TREE_GAIN = 0.2  # the nodes get the whole gradient, where a context word gets only its share
-NOISE_EXPONENT = 0.75
 _LOSSES = {"ns": layout.NEGATIVE_SAMPLING, "hs": layout.TREE, "softmax": layout.SOFTMAX}
 _NO_STARTS, _NO_ROWS = np.zeros(0, np.int64), np.zeros(0, np.int32)
 
@@ -45,6 +44,7 @@ class Word2Vec(Objective):
         keep = keep_probabilities(counts, settings.sample)
         word_share = counts * keep / (counts @ keep)
         self.softmax_tokens = float(counts @ keep) * (settings.loss == "softmax")
+        self._noise_exponent = settings.noise_exponent
         self.rate = settings.lr or DEFAULT_RATES[settings.model, settings.loss]
         if settings.model == "cbow":
             self.drift = 4 if settings.loss == "hs" else 2
@@ -71,7 +71,7 @@ class Word2Vec(Objective):
         self.subwords: Subwords | None = None
         if settings.ngrams != (0, 0):
             self.subwords = Subwords.of(vocabulary.words, word_share, settings.ngrams, settings.buckets)
-        self._bind(word_share, counts**NOISE_EXPONENT)
+        self._bind(word_share, counts**self._noise_exponent)
 
     def _bind(self, word_share: np.ndarray, noise: np.ndarray) -> None:
         """Complete the recipe, and lay out the tables."""
@@ -114,7 +114,7 @@ class Word2Vec(Objective):
         own.recipe = self.recipe._replace(words=len(words), keep=keep[np.minimum(subsampled, len(keep) - 1)])
         own._tree = self._tree.narrowed(words, word_share) if self._tree else None
         own.subwords = self.subwords.narrowed(words, word_share) if self.subwords else None
-        own._bind(word_share, self.counts[words] ** NOISE_EXPONENT / chances)
+        own._bind(word_share, self.counts[words] ** self._noise_exponent / chances)
         return own
 
     def learner(self) -> Learner:

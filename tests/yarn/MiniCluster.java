@@ -34,11 +34,13 @@ public class MiniCluster {
         yarn.start();
         yarn.waitForNodeManagersToConnect(60_000);
 
+        yarn.getConfig().unset("net.topology.node.switch.mapping.impl"); // a class that only this process has
         new File(folder, "conf").mkdirs();
-        try (FileOutputStream file = new FileOutputStream(new File(folder, "conf/core-site.xml"))) {
-            yarn.getConfig().writeXml(file);
+        for (String name : new String[] {"core-site.xml", "yarn-site.xml"}) {
+            try (FileOutputStream file = new FileOutputStream(new File(folder, "conf/" + name))) {
+                yarn.getConfig().writeXml(file);
+            }
         }
-        java.nio.file.Files.copy(new File(folder, "conf/core-site.xml").toPath(), new File(folder, "conf/yarn-site.xml").toPath());
         System.out.println("ready");
         System.in.read();
         Runtime.getRuntime().halt(0);

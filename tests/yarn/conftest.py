@@ -53,7 +53,6 @@ def yarn(tmp_path_factory):
     java = [
         java_home() / "bin/java",
         "-Xmx1g",
-        "-XX:TieredStopAtLevel=1",
         "--add-opens=java.base/java.lang=ALL-UNNAMED",
     ]
     java += ["-Dlog4j2.level=WARN", "-cp", f"{ROOT}/.cache/yarn/*:{JARS}/*"]

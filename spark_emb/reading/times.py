@@ -1,0 +1,79 @@
+"""Read a column that orders events, whatever it is spelt in, as numbers: times as seconds since 1970."""
+
+import contextlib
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_DAY_AND_MONTH = r"^\s*(?P<first>\d\d?)[/.-](?P<second>\d\d?)[/.-]\d\d"
+_MONTHS = 12
+
+
+class Times(NamedTuple):
+    """NaN where there is none. 1/2/2011 can be read in two ways, and only the whole column tells which."""
+
+    month_first: np.ndarray
+    day_first: np.ndarray | None = None
+    shown_orders: frozenset[str] = frozenset()  # of those two names, as some value proves
+
+
+def _floats(values: pa.Array) -> np.ndarray:
+    floats: np.ndarray = values.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    return np.where(np.isfinite(floats), floats, np.nan)
+
+
+def _seconds(times: pa.Array) -> np.ndarray:
+    if pa.types.is_date(times.type):
+        times = times.cast(pa.timestamp("s"))
+    per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[times.type.unit]
+    whole = times.cast(pa.int32() if pa.types.is_time32(times.type) else pa.int64())
+    return _floats(whole) / per_second
+
+
+def _parsed(texts: pa.Array, day_first: np.ndarray) -> np.ndarray:
+    import pandas as pd
+
+    series = texts.to_pandas()
+    seconds = pd.to_numeric(series, errors="coerce").to_numpy(np.float64, copy=True)
+    for is_day_first in (False, True):
+        rows = np.isnan(seconds) & (day_first == is_day_first)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # which would quote a value
+            times = pd.to_datetime(series[rows], errors="coerce", format="mixed", utc=True, dayfirst=is_day_first)
+        seconds[rows] = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    return np.where(np.isfinite(seconds), seconds, np.nan)
+
+
+def _spelt_freely(texts: pa.Array) -> Times:
+    """Slow, so each distinct spelling is read once."""
+    encoded = texts.fill_null("").dictionary_encode()
+    distinct, rows = encoded.dictionary, encoded.indices.to_numpy()
+    found = pc.extract_regex(distinct, _DAY_AND_MONTH)
+    first, second = (_floats(pc.struct_field(found, name)) for name in ("first", "second"))
+    could_be_either = ~np.isnan(first)
+    month_first = _parsed(distinct, np.zeros(len(distinct), np.bool_))[rows]
+    if not could_be_either.any():
+        return Times(month_first)
+    proofs = {"day_first": any(first > _MONTHS), "month_first": any(second > _MONTHS)}
+    if pc.any(pc.match_substring_regex(distinct, r"^\s*\d\d?\.\d\d?\.\d\d")).as_py():
+        proofs["day_first"] = True  # nobody who writes dots puts the month first
+    shown = frozenset(order for order, is_proved in proofs.items() if is_proved)
+    return Times(month_first, _parsed(distinct, could_be_either)[rows], shown)
+
+
+def read_times(values: pa.Array) -> Times:
+    kind = values.type
+    if pa.types.is_temporal(kind):
+        return Times(_seconds(values))
+    with contextlib.suppress(pa.ArrowException):
+        return Times(_floats(values))
+    if pa.types.is_nested(kind):
+        return Times(np.full(len(values), np.nan))
+    texts = values.cast(pa.string())
+    for zone in (None, "UTC"):
+        with contextlib.suppress(pa.ArrowException):
+            return Times(_seconds(texts.cast(pa.timestamp("us", zone))))
+    return _spelt_freely(texts)

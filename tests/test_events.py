@@ -1,0 +1,154 @@
+"""Event rows become sessions. The reference is a plain sort in pandas."""
+
+import itertools
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import spark_emb
+from spark_emb.engines.choosing import run_job
+from spark_emb.errors import InputError, SettingError
+from spark_emb.pipeline.chunks import tokenize_records
+from spark_emb.pipeline.sources import as_source, read
+from spark_emb.settings import EventSettings
+from spark_emb.text.tokenizer import Tokenizer
+from tests import planted
+
+COLUMNS = {"text_column": "item", "group_by": "user", "order_by": "time"}
+FLAGS = "--text-column", "item", "--group-by", "user", "--order-by", "time"
+
+
+def sessions(source, **settings):
+    checked, tokenizer = EventSettings.of(**COLUMNS | settings), Tokenizer("whitespace")
+
+    def job(engine):
+        text = tokenize_records(engine, read(engine, as_source(source), checked), tokenizer, tokenizer, checked)
+        return text.chunks.each(lambda chunk: chunk.to_arrow().to_pylist()).collect(), text.tally.summary()
+
+    chunks, summary = run_job(job, checked)
+    return sorted(itertools.chain(*chunks)), summary
+
+
+def sorted_by_hand(frame, gap):
+    frame = frame.sort_values(["user", "time"], kind="stable")
+    starts = (frame.user != frame.user.shift()) | (frame.time.diff() > gap)
+    return sorted(frame.item.astype(str).groupby(starts.cumsum()).agg(list))
+
+
+@pytest.fixture(scope="module")
+def clicks():
+    random = np.random.default_rng(0)
+    columns = {"user": random.integers(40, size=3000), "item": random.integers(10**18, 10**18 + 50, size=3000)}
+    return pd.DataFrame(columns | {"time": 1_700_000_000 + 60 * random.integers(2000, size=3000)})
+
+
+@pytest.mark.parametrize("kind", ["csv", "parquet", "jsonl", "frame"])
+def test_sessions_follow_key_time_and_gap(engine, clicks, tmp_path, kind):
+    clicks.to_csv(tmp_path / "a.csv", index=False)
+    clicks.to_parquet(tmp_path / "a.parquet")
+    clicks.to_json(tmp_path / "a.jsonl", orient="records", lines=True)
+    found, summary = sessions(clicks if kind == "frame" else tmp_path / f"a.{kind}", gap="30m")
+    assert found == sorted_by_hand(clicks, 1800)
+    assert (summary["used"], summary["sessions"]) == (3000, len(found))
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %H:%M", "%d/%m/%Y %H:%M", "%d.%m.%Y %H:%M", "ms", "ns"],
+)
+def test_times_may_be_spelt_as_people_export_them(in_process, clicks, tmp_path, spelling):
+    if spelling in ("ms", "ns"):
+        times = clicks.time * {"ms": 10**3, "ns": 10**9}[spelling]
+    else:
+        times = pd.to_datetime(clicks.time, unit="s").dt.strftime(spelling)
+    clicks.assign(time=times).to_csv(tmp_path / "a.csv", index=False)
+    assert sessions(tmp_path / "a.csv", gap="30.5m")[0] == sorted_by_hand(clicks, 1830)
+
+
+def test_dates_that_read_both_ways_are_refused(in_process, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,time\n1,a,1/2/2011\n1,b,2/1/2011\n")
+    with pytest.raises(InputError, match="day or with the month"):
+        sessions(tmp_path / "a.csv")
+
+
+def test_ids_stay_verbatim_and_several_columns_form_a_key(in_process, tmp_path):
+    rows = ["1,a,007", "1,b,Red Hat", "1,a,85123A", "2,a,http://x.org/?a=1", "1,b,1.50"]
+    (tmp_path / "a.csv").write_text("\n".join(["user,day,item", *rows]))
+    found, _ = sessions(tmp_path / "a.csv", group_by=["user", "day"], order_by=None)
+    assert found == [["007", "85123A"], ["Red Hat", "1.50"], ["http://x.org/?a=1"]]
+
+
+def test_null_items_keys_and_times_are_counted(engine, clicks, tmp_path):
+    holed = clicks.astype("Int64")
+    holed.loc[:9, "item"], holed.loc[10:29, "user"], holed.loc[30:59, "time"] = None, None, None
+    holed.to_csv(tmp_path / "a.csv", index=False)
+    holed.to_parquet(tmp_path / "a.parquet")
+    for name in ("a.csv", "a.parquet"):
+        found, summary = sessions(tmp_path / name)
+        assert found == sorted_by_hand(clicks[60:], np.inf)
+        assert summary["skipped"] == {"null item": 10, "null key": 20, "null time": 30}
+
+
+def test_a_huge_group_is_sorted_in_pieces_and_the_others_stay_whole(in_process, monkeypatch):
+    monkeypatch.setattr("spark_emb.pipeline.sessions._EVENTS_PER_RANGE", 50_000)
+    times = np.random.default_rng(0).permutation(300_000)
+    frame = pd.DataFrame({"user": np.where(times < 200_000, 0, times // 10), "item": times, "time": times})
+    found = [np.array(session, int) for session in sessions(frame)[0]]
+    assert all((np.diff(session) == 1).all() for session in found)
+    assert sum(map(len, found)) == 300_000
+    assert [len(session) for session in found if session[0] >= 200_000] == [10] * 10_000
+    assert max(map(len, found)) < 150_000
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"group_by": "usr"}, '"usr"'),
+        ({"order_by": "tim"}, '"tim"'),
+        ({"group_by": []}, "needs --group-by"),
+        ({"gap": "soon"}, "such as 90s"),
+        ({"order_by": None, "gap": "1h"}, "needs --order-by"),
+    ],
+)
+def test_mistakes_are_named(in_process, clicks, tmp_path, settings, message):
+    clicks.to_csv(tmp_path / "a.csv", index=False)
+    with pytest.raises((InputError, SettingError), match=message):
+        spark_emb.train(tmp_path / "a.csv", quiet=True, **COLUMNS | settings)
+
+
+def test_ungrouped_events_fail_and_name_the_cause(in_process, cli, tmp_path):
+    planted.events().to_csv(tmp_path / "a.csv", index=False)
+    done = cli("train", tmp_path / "a.csv", "--text-column", "item", "--output", tmp_path / "m")
+    assert (done.status, "--group-by" in done.err, (tmp_path / "m").exists()) == (1, True, False)
+
+
+def test_held_out_events_are_scored_beside_popularity(engine, cli, tmp_path):
+    planted.events().to_csv(tmp_path / "a.csv", index=False)
+    later = planted.events(seed=1)
+    later.to_csv(tmp_path / "later.csv", index=False)
+    assert cli("train", tmp_path / "a.csv", *FLAGS, "--output", tmp_path / "m", "--dim", 16).status == 0
+    [score] = json.loads(cli("evaluate", tmp_path / "m", tmp_path / "later.csv", "--json").out)
+    model = spark_emb.load(tmp_path / "m")
+    best = {word: dict(model.neighbors(word)) for word in model}
+    pairs = [pair for each in sorted_by_hand(later, np.inf) for pair in itertools.pairwise(each) if pair[0] != pair[1]]
+    assert score["score"] == pytest.approx(np.mean([second in best[first] for first, second in pairs]))
+    assert score["score"] > 0.95 > 0.2 > score["popularity"]
+
+
+def test_a_refresh_groups_as_its_store_does_and_is_gated_on_events(engine, tmp_path):
+    store, first = tmp_path / "store", planted.events()
+    first.to_parquet(tmp_path / "0.parquet")
+    planted.events(seed=9).to_parquet(tmp_path / "later.parquet")
+    planted.events(seed=1).to_parquet(tmp_path / "1.parquet")
+    reshelved = planted.events(seed=2).assign(item=lambda day: 1000 + day.item * 37 % 200)
+    reshelved.to_parquet(tmp_path / "2.parquet")
+    gate = {"evaluate": [str(tmp_path / "later.parquet")], "min_signal": 0, "min_cosine": -1, "quiet": True}
+    spark_emb.refresh(tmp_path / "0.parquet", store, "0", init=True, dim=16, **COLUMNS, **gate)
+    good = spark_emb.refresh([tmp_path / "0.parquet", tmp_path / "1.parquet"], store, "1", quiet=True)
+    assert (good["status"], good["measures"]["volume"]) == ("promoted", len(first))
+    bad = spark_emb.refresh(tmp_path / "2.parquet", store, "2", quiet=True)
+    assert bad["status"] == "rejected"
+    assert "later.parquet" in " ".join(bad["reasons"])
+    assert spark_emb.load(store).info["integer_words"]
