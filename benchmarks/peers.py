@@ -16,7 +16,7 @@ from spark_emb.machine import usable_cores
 from spark_emb.settings import Settings
 from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.text.vocabulary import Vocabulary
-from spark_emb.training.defaults import LARGE_CORPUS, settled
+from spark_emb.training.defaults import settled
 
 
 def gensim(corpus, settings):
@@ -79,7 +79,7 @@ def measure(peer, corpus, **settings):
 if __name__ == "__main__":
     began = time.perf_counter()
     trainer = {"gensim": gensim, "fasttext": fasttext, "mllib": mllib}[sys.argv[1]]
-    training, words, vectors = trainer(sys.argv[2], settled(Settings(**json.loads(sys.argv[3])), LARGE_CORPUS))
+    training, words, vectors = trainer(sys.argv[2], settled(Settings(**json.loads(sys.argv[3]))))
     whole, counts = time.perf_counter() - began, np.ones(len(words), np.int64)
     vocabulary = Vocabulary(pa.array(words), counts, counts, 0)
     embedding = Embedding(vocabulary, vectors.astype(np.float32), Tokenizer("whitespace"), {}, {})

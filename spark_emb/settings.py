@@ -300,7 +300,7 @@ class Settings(TextSettings, EventSettings):
         float,
         "t: keep a word of frequency f with probability sqrt(t/f) + t/f. 0 keeps all.",
         within=(0, 1),
-        unset="0.0001; more for a small corpus",
+        unset="0.0001; more for a small corpus; 0 for events",
     )
     epochs: int = setting(
         None, MODEL, int, "Passes over the corpus.", within=(1, 10_000), unset="5; more for a small corpus"

@@ -6,7 +6,8 @@ import h5py
 import numpy as np
 
 TINY = {
-    "lstm": {"cell_clip": 0.6, "proj_clip": 0.4, "use_skip_connections": True, "n_layers": 2, "projection_dim": 8, "dim": 12},
+    "lstm": {"cell_clip": 0.6, "proj_clip": 0.4, "use_skip_connections": True,
+             "n_layers": 2, "projection_dim": 8, "dim": 12},
     "char_cnn": {
         "embedding": {"dim": 4},
         "filters": [[1, 4], [2, 5], [4, 7]],

@@ -33,7 +33,7 @@ def examples(windows, model, loss):
             yield from (([focus], word) if loss == "softmax" else ([word], targets) for word in context)
 
 
-def gradients(inputs, outputs, parts, windows, model, loss):
+def gradients(inputs, outputs, parts, windows, model, loss, window):
     """The mean loss and the summed gradients. `parts[word]` lists the input rows whose mean is its vector."""
     losses, d_inputs, d_outputs = [], np.zeros_like(inputs), np.zeros_like(outputs)
     for words, predicted in examples(windows, model, loss):
@@ -41,8 +41,9 @@ def gradients(inputs, outputs, parts, windows, model, loss):
         value, d_hidden, d_rows = (softmax if loss == "softmax" else logistic)(hidden, outputs, predicted)
         losses.append(value)
         d_outputs += d_rows
+        divisor = window + 1 if (model, loss) == ("cbow", "hs") else len(words)
         for word in words:  # divided among context words, but not among n-grams
-            np.add.at(d_inputs, parts[word], d_hidden / len(words))
+            np.add.at(d_inputs, parts[word], d_hidden / divisor)
     return np.mean(losses), d_inputs, d_outputs
 
 

@@ -142,13 +142,13 @@ def test_a_refresh_groups_as_its_store_does_and_is_gated_on_events(engine, tmp_p
     first.to_parquet(tmp_path / "0.parquet")
     planted.events(seed=9).to_parquet(tmp_path / "later.parquet")
     planted.events(seed=1).to_parquet(tmp_path / "1.parquet")
-    reshelved = planted.events(seed=2).assign(item=lambda day: 1000 + day.item * 37 % 200)
+    reshelved = planted.events(6000, seed=2).assign(item=lambda day: 1000 + day.item * 37 % 200)
     reshelved.to_parquet(tmp_path / "2.parquet")
     gate = {"evaluate": [str(tmp_path / "later.parquet")], "min_signal": 0, "min_cosine": -1, "quiet": True}
     spark_emb.refresh(tmp_path / "0.parquet", store, "0", init=True, dim=16, **COLUMNS, **gate)
     good = spark_emb.refresh([tmp_path / "0.parquet", tmp_path / "1.parquet"], store, "1", quiet=True)
     assert (good["status"], good["measures"]["volume"]) == ("promoted", len(first))
-    bad = spark_emb.refresh(tmp_path / "2.parquet", store, "2", quiet=True)
+    bad = spark_emb.refresh(tmp_path / "2.parquet", store, "2", epochs=60, quiet=True)
     assert bad["status"] == "rejected"
     assert "later.parquet" in " ".join(bad["reasons"])
     assert spark_emb.load(store).info["integer_words"]

@@ -67,7 +67,8 @@ def assert_follows_the_reference(**settings):
         rows, parts = [*subwords.word_rows, *subwords.bucket_rows], [[i, *own] for i, own in enumerate(ngrams)]
         assert len(set(rows)) < len(rows)
     inputs, outputs = run.before["input"][rows], run.before["output"][: len(WORDS)]
-    loss, *gradients = reference.gradients(inputs, outputs, parts, run.windows(), run.settings.model, run.settings.loss)
+    kind = run.settings.model, run.settings.loss, run.settings.window
+    loss, *gradients = reference.gradients(inputs, outputs, parts, run.windows(), *kind)
     assert run.loss / run.examples == pytest.approx(loss, rel=0.01)
     for name, gradient in zip(("input", "output"), gradients, strict=True):
         step = (run.weights[name] - run.before[name])[rows if name == "input" else slice(len(WORDS))] / -2e-5

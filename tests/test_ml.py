@@ -85,10 +85,12 @@ def test_next_item_recall_is_at_least_mllibs(spark):
     sessions = np.array(sessions).T.astype(str).tolist()
     frame = spark.createDataFrame([(session,) for session in sessions[1000:]], "items array<string>")
 
-    def recall(library):
-        model = library.Word2Vec(inputCol="items", outputCol="vector", seed=1).fit(frame)
-        known = {row.word for row in model.getVectors().collect()}
-        nearest = {item: dict(model.findSynonymsArray(item, 10)) for item in known}
+    def recall(nearest_to, model):
+        nearest = {row.word: dict(nearest_to(row.word, 10)) for row in model.getVectors().collect()}
         return np.mean([session[4] in nearest.get(session[3], ()) for session in sessions[:1000]])
 
-    assert recall(spark_emb.ml) >= recall(pyspark.ml.feature) > 0.2
+    columns = {"inputCol": "items", "outputCol": "vector", "seed": 1}
+    mllib = pyspark.ml.feature.Word2Vec(**columns).fit(frame)
+    short, usual = (spark_emb.ml.Word2Vec(**columns, **epochs).fit(frame) for epochs in ({"maxIter": 5}, {}))
+    assert recall(short.findSynonymsArray, short) >= recall(mllib.findSynonymsArray, mllib) > 0.2
+    assert recall(lambda item, k: usual.embedding.neighbors(item, k, by="together"), usual) > 0.9

@@ -48,7 +48,8 @@ def test_the_table_holds_each_items_best_across_shards(engine, shop, tmp_path, m
     manifest = spark_emb.write_neighbors(shop, tmp_path / "t", by=by, quiet=True)
     table, model = pd.read_parquet(tmp_path / "t"), spark_emb.load(shop)
     assert_holds_the_best(table, model, all_scores(model, by), 20)
-    assert table.dtypes.astype(str).to_dict() == dict(word="int64", rank="int32", neighbor="int64", score="float32")
+    assert list(table) == ["word", "rank", "neighbor", "score"]
+    assert list(table.dtypes) == ["int64", "int32", "int64", "float32"]
     assert (manifest["exact"], manifest["by"]) == (True, by)
 
 

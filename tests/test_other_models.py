@@ -21,7 +21,7 @@ def test_glove_trains_each_pair_once_however_it_is_counted(engine, monkeypatch):
     monkeypatch.setattr(cooccurrence, "_MOST_PAIRS_PER_REDUCER", 150_000)
     embedding = spark_emb.train(texts, model="glove", window=3, partitions=3, rounds=1, **SMALL | {"epochs": 1})
     assert embedding.info["training"]["epochs"][0]["examples"] == pairs
-    with pytest.raises(InputError, match="Nothing was trained"):
+    with pytest.raises(InputError, match="Nothing can be learnt"):
         spark_emb.train(["a ", "b "] * 9, model="glove", **SMALL)
 
 

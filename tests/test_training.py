@@ -139,8 +139,8 @@ def test_a_stopped_run_resumes_to_the_same_vectors_and_a_changed_one_does_not(co
 def test_threads_start_from_the_same_weights_and_report_the_same_loss(corpus):
     one, two = (spark_emb.train(corpus, threads=threads, **SMALL) for threads in (1, 2))
     assert losses(two) == pytest.approx(losses(one), rel=0.03)
-    one, two = (spark_emb.train(corpus, threads=threads, lr=1e-9, **ONCE) for threads in (1, 2))
-    assert one.vectors == pytest.approx(two.vectors, abs=1e-6)
+    one, two = (spark_emb.train(corpus, threads=threads, lr=1e-4, **ONCE) for threads in (1, 2))
+    assert one.vectors == pytest.approx(two.vectors, abs=2e-3)
     assert one.vectors.any(axis=1).all()
 
 
@@ -156,7 +156,8 @@ def test_every_token_of_a_line_of_17_million_trains(tmp_path):
     [
         (["...", " "], "no words"),
         (["a b c"], "highest count is 1.*--min-count"),
-        (["a ", "b "] * 9, "Nothing was trained"),
+        (["a ", "b "] * 9, "alone in their document"),
+        ([f"{word} once{n}" for n, word in enumerate("ab" * 9)], "Nothing was trained"),
     ],
 )
 def test_training_nothing_is_an_error(texts, message):
@@ -218,3 +219,16 @@ def test_the_sonnets_train_as_in_matlabs_examples(data, settings):
     embedding = spark_emb.train(data / "tasks/sonnets.txt", quiet=True, **settings)
     assert (embedding.dim, min(counts(embedding).values())) == (settings.get("dim", 100), settings.get("min_count", 5))
     assert losses(embedding)[-1] < losses(embedding)[0]
+
+
+def test_a_rate_too_small_to_learn_is_an_error(corpus):
+    with pytest.raises(TrainingError, match="Raise --lr"):
+        spark_emb.train(corpus, lr=1e-9, **ONCE)
+
+
+def test_sample_and_epochs_follow_a_small_corpus_and_are_printed(corpus, cli, tmp_path):
+    done = cli("train", corpus, "--output", tmp_path / "m", "--dim", 8)
+    embedding = spark_emb.load(tmp_path / "m")
+    assert "Chose --sample 0.01 --epochs 27" in done.err
+    assert len(embedding.info["training"]["epochs"]) == 27
+    assert planted.purity(embedding) > 0.95

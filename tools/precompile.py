@@ -55,6 +55,11 @@ def run_every_job(folder):
     spark_emb.train(folder / "a.parquet", folder / "model", **small)
     for kind in ("mean", "sequence", "tfidf"):
         spark_emb.embed(folder / "model", folder / "a.parquet", folder / "table", as_=kind, **common)
+    events = pa.table({"user": np.arange(numbers.size) // 10, "item": numbers.ravel()})
+    pq.write_table(events, folder / "events.parquet")
+    spark_emb.train(folder / "events.parquet", folder / "model", text_column="item", group_by="user", **small)
+    for by in ("similar", "together"):
+        spark_emb.write_neighbors(folder / "model", folder / "neighbors", by=by, **common)
 
 
 def record(calls_file):

@@ -57,6 +57,7 @@ class Recipe(NamedTuple):
     window: int
     negatives: int
     target_gain: float  # with a mean as the input: the targets' rate, as a share of its own
+    usual_context: int  # if not 0, a mean's change is divided by this, whatever the number of its inputs
     update_rate: int
     words: int
     fewest_words: int  # of a document that is worth training

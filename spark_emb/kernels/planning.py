@@ -7,7 +7,7 @@ from spark_emb.kernels.layout import SPAN, Plan, Recipe, Rows, address, prefetch
 from spark_emb.kernels.logistic import BLOCK
 from spark_emb.kernels.sampling import below, draw, passes, prefetch_draw, random_bits
 
-_REUSE_GAP, _USES = 16, 4
+_REUSE_GAP, _USES = 16, 4  # fitted to Wikipedia
 _DRAWS_AHEAD = 32
 
 

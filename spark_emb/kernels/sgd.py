@@ -140,7 +140,7 @@ def _train_means(
         sums = batch_step(scratch.means[: stop - first], plan, first, errors, rate * recipe.target_gain, row_bytes)
     for focus in range(first, stop):
         rows = scratch.vectors[_inputs_of(_swap_focus(scratch, plan, focus), recipe.cbow)]
-        share = np.float32(rate) / np.float32(len(rows))
+        share = np.float32(rate) / np.float32(recipe.usual_context or len(rows))
         scatter_change(row_bytes, by_address, rows, pair_at(scratch.hidden, focus - first), share)
         _swap_focus(scratch, plan, focus)
     return sums

@@ -44,7 +44,7 @@ def _as_file(block: Block, vocabulary: Vocabulary, exports: dict[str, Export], r
 
 def _centred(blocks: Dataset[Block], table: str, weights: Shared[np.ndarray]) -> Dataset[Block]:
     def weighted_sum(block: Block) -> Iterator[np.ndarray]:
-        if block.table == table:
+        if block.table == table and block.rows is not None:
             yield np.einsum("i,ij->j", weights.open()[block.first : block.stop], block.rows)
 
     mean = np.sum(blocks.flat(weighted_sum).collect(), axis=0).astype(np.float32)

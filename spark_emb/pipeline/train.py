@@ -98,7 +98,6 @@ class Training:
             for_arrays = new_tokenizer(engine.locate, dataclasses.replace(settings, tokenizer="whitespace"))
         with self.progress.reading("count", engine.description, engine.share_read) if announced else nullcontext():
             text = tokenize_records(engine, records, tokenizer, for_arrays, settings)
-        _check_for_contexts(text.tally, settings)
         self.settings = dataclasses.replace(settings, tokenizer=text.tokenizer.name)
         return text
 
@@ -196,8 +195,8 @@ class Training:
         outline = self._outline(counted, plan, objective.rate, state)
         return Trained(self.engine, loop.rounds.sharding, objective, blocks, outline, plan.threads)
 
-    def _settle(self, tokens: int) -> None:
-        before, self.settings = self.settings, settled(self.settings, tokens)
+    def _settle(self, tokens: int, words: int) -> None:
+        before, self.settings = self.settings, settled(self.settings, tokens, words)
         chosen = [name for name in ("sample", "epochs") if getattr(before, name) is None]
         if chosen:
             self.progress.say("Chose " + " ".join(f"--{name} {getattr(self.settings, name):g}" for name in chosen))
@@ -206,7 +205,9 @@ class Training:
         self, counted: Counted, output: Place | None, deliver: Callable[[Trained], T], start: Start | None = None
     ) -> T:
         """Checkpoints go beside `output`. If an executor is lost with its shards, `deliver` may be called again."""
-        self._settle(LARGE_CORPUS if start else counted.tokens)  # a trained model has seen more than this text
+        _check_for_contexts(counted.text.tally, self.settings)
+        seen_tokens = LARGE_CORPUS if start else counted.tokens  # a trained model has seen more than this text
+        self._settle(seen_tokens, len(counted.vocabulary))
         with self.progress.stage("encode", f"Encoding {counted.tokens:,} tokens of {len(counted.vocabulary):,} words"):
             if output:
                 self._find_checkpoints(counted, output)

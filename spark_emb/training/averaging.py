@@ -18,8 +18,9 @@ from spark_emb.kernels.layout import aligned_zeros, padded
 from spark_emb.kernels.pooling import weighted_sums
 from spark_emb.training.tables import Partner, Table, Weights
 
-STIFFNESS = 2.5  # a margin on the curvature that the kernel measured
-_EIGENVALUE_FLOOR = 0.01  # a young partner table understates the directions that it is growing into
+STIFFNESS = 2.5  # a margin on the curvature that the kernel measured, fitted to Wikipedia at 16 partitions
+# Fitted likewise. A young partner table understates the directions that it is growing into.
+_EIGENVALUE_FLOOR = 0.01
 _NEGLIGIBLE = 0.03  # an x below this would scale a change by over 98.5%
 _ROWS_AT_ONCE = 4096
 

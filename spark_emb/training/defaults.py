@@ -1,21 +1,35 @@
-"""The settings that follow the corpus, where the user has left them open."""
+"""The settings that follow the corpus, where the user has left them open.
+
+The figures were fitted to the SMS messages, tweets, slices of Wikipedia and a shop's baskets in benchmarks/small.py.
+"""
 
 import dataclasses
-import math
-from typing import Any
+
+import numpy as np
 
 from spark_emb.settings import Settings
 
 LARGE_CORPUS = 10_000_000  # tokens, from which the usual settings hold
-_USUAL_SAMPLE, _USUAL_EPOCHS = 1e-4, 5
-_MOST_EPOCHS = 100
+_EPOCHS_BY_TOKENS = {2_000: 50, 20_000: 30, 100_000: 20, 1_000_000: 15, LARGE_CORPUS: 5}
+_LARGE_SAMPLE, _SMALL_SAMPLE = 1e-4, 1e-3
 
 
-def settled(settings: Settings, tokens: int) -> Settings:
-    """Subsampling spares all words that are seen too seldom to spare any, and a small corpus is seen more often."""
-    smallness = max(1, LARGE_CORPUS / max(tokens, 1))
-    chosen: dict[str, Any] = {
-        "sample": float(f"{min(1, _USUAL_SAMPLE * smallness):.1g}"),
-        "epochs": min(_MOST_EPOCHS, round(_USUAL_EPOCHS * math.sqrt(smallness))),
-    }
-    return dataclasses.replace(settings, **{name: chosen[name] for name in chosen if getattr(settings, name) is None})
+def _sample(tokens: int, words: int) -> float:
+    """A small corpus can spare only its most frequent words, and a small vocabulary no word of middling frequency."""
+    by_size = _LARGE_SAMPLE * max(1, LARGE_CORPUS / max(tokens, 1))
+    highest = max(_SMALL_SAMPLE, 2 / words)
+    return float(f"{min(by_size, highest, 1):.1g}")
+
+
+def _epochs(tokens: int) -> int:
+    sizes, epochs = zip(*_EPOCHS_BY_TOKENS.items(), strict=True)
+    return round(float(np.interp(np.log(max(tokens, 1)), np.log(sizes), epochs)))
+
+
+def settled(settings: Settings, tokens: int = LARGE_CORPUS, words: int = 1) -> Settings:
+    if settings.sample is None:
+        # Thinning out the best sellers would teach the model that they are not.
+        settings = dataclasses.replace(settings, sample=0 if settings.group_by else _sample(tokens, words))
+    if settings.epochs is None:
+        settings = dataclasses.replace(settings, epochs=_epochs(tokens))
+    return settings

@@ -1,11 +1,15 @@
-"""The Huffman tree of hierarchical softmax. Node 0 is the root, and nodes come in falling order of use."""
+"""The Huffman tree of hierarchical softmax. Node 0 is the root, and nodes come in roughly falling order of use."""
 
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from spark_emb.jit import jit
 from spark_emb.training.documents import distinct, positions_of, take_lists
+
+_BAND = 4  # counts within this factor are taken as equal; fitted to 10 million tokens of Wikipedia
 
 
 class Tree(NamedTuple):
@@ -55,3 +59,16 @@ def _build(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 def huffman_tree(falling_counts: np.ndarray) -> Tree:
     return Tree(*_build(falling_counts.astype(np.float64)))
+
+
+def tree_by_spelling(words: pa.Array, counts: np.ndarray, word_share: np.ndarray) -> Tree:
+    """Words of like count lie in alphabetical order, so that the forms of one word share most of their path.
+
+    That teaches rare words more than a neighbour by chance does, for a path that is barely longer.
+    """
+    bands = _BAND ** np.floor(np.log(counts) / np.log(_BAND))
+    alphabetical = pc.sort_indices(words).to_numpy().astype(np.int64)
+    leaves = alphabetical[np.argsort(-bands[alphabetical], kind="stable")]
+    tree = huffman_tree(bands[leaves])
+    paths, starts = take_lists(tree.paths, tree.starts, np.argsort(leaves))
+    return Tree(starts, paths, np.bincount(paths >> 1, np.repeat(word_share, np.diff(starts))))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_WARM_UP_SHARE, _WARM_UP_TOKENS = 0.03, 1_200_000  # it is serial, so it is capped
+_WARM_UP_SHARE, _WARM_UP_TOKENS = 0.03, 1_200_000  # fitted to Wikipedia; it is serial, so it is capped
 _MOST_ROUNDS = 40
 
 
@@ -33,7 +33,7 @@ class Round:
 
 
 def usual_rounds(partitions: int, tokens: int, epochs: int, drift: int = 1) -> int:
-    """Rounds in an epoch. Fitted to measurements: more partitions, and smaller corpora, need more in all."""
+    """Rounds in an epoch. Fitted to Wikipedia and IMDB: more partitions, and smaller corpora, need more in all."""
     in_all = min(3 * math.log2(partitions) - 2, 19) * math.sqrt(40e6 / tokens)
     return max(1, math.ceil(drift * min(in_all, _MOST_ROUNDS) / epochs))
 

@@ -11,11 +11,11 @@ from spark_emb.kernels.softmax import whole_panels
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
-from spark_emb.training.huffman import Tree, huffman_tree
+from spark_emb.training.huffman import Tree, tree_by_spelling
 from spark_emb.training.subwords import Subwords
 from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, Route, Table, View
 
-DEFAULT_RATES = {
+DEFAULT_RATES = {  # the best of several on Wikipedia; those of the full softmax were not tuned
     ("skipgram", "ns"): 0.05,
     ("skipgram", "hs"): 0.025,
     ("skipgram", "softmax"): 0.025,
@@ -23,6 +23,7 @@ DEFAULT_RATES = {
     ("cbow", "hs"): 0.2,
     ("cbow", "softmax"): 0.1,
 }
+# Both were fitted to Wikipedia.
 _CBOW_STIFFNESS = 0.5  # a mean of words varies less than the words do, so averaging needs less damping
 _CBOW_TREE_GAIN = 0.2  # the nodes get the whole gradient, where a context word gets only its share
 _LOSSES = {"ns": layout.NEGATIVE_SAMPLING, "hs": layout.TREE, "softmax": layout.SOFTMAX}
@@ -48,14 +49,15 @@ class Word2Vec(Objective):
         self.rate = settings.lr or DEFAULT_RATES[settings.model, settings.loss]
         if settings.model == "cbow":
             self.drift = 4 if settings.loss == "hs" else 2
-        gain = _CBOW_TREE_GAIN if (settings.model, settings.loss) == ("cbow", "hs") else 1.0
+        is_cbow_tree = (settings.model, settings.loss) == ("cbow", "hs")
         self.recipe = layout.Recipe(
             cbow=settings.model != "skipgram",
             loss=_LOSSES[settings.loss],
             dim=settings.dim,
             window=settings.window,
             negatives=settings.negatives,
-            target_gain=gain,
+            target_gain=_CBOW_TREE_GAIN if is_cbow_tree else 1.0,
+            usual_context=settings.window + 1 if is_cbow_tree else 0,
             update_rate=settings.update_rate,
             words=len(counts),
             fewest_words=2,
@@ -67,7 +69,9 @@ class Word2Vec(Objective):
             parts=_NO_ROWS,
             twin_starts=_NO_STARTS,
         )
-        self._tree: Tree | None = huffman_tree(word_share) if settings.loss == "hs" else None
+        self._tree: Tree | None = (
+            tree_by_spelling(vocabulary.words, counts, word_share) if settings.loss == "hs" else None
+        )
         self.subwords: Subwords | None = None
         if settings.ngrams != (0, 0):
             self.subwords = Subwords.of(vocabulary.words, word_share, settings.ngrams, settings.buckets)
