@@ -39,7 +39,7 @@ test-quality: .venv/.test-extra
 test-cluster: .venv/.test-extra
 	$(BIN)/pytest -q tests/cluster
 
-test-newcomer: dist .venv/.test-extra
+test-newcomer: dist .venv/.test-extra .venv/.examples-extra
 	$(BIN)/pytest -q tests/newcomer
 
 test-bounds: .venv/.test-extra

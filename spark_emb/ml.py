@@ -239,4 +239,6 @@ class Word2Vec(Estimator[Word2VecModel], _Word2VecParams, DefaultParamsReadable[
     def _fit(self, dataset: DataFrame) -> Word2VecModel:
         settings = Settings.of(text_column=self._value("inputCol"), **self._settings(_TRAINING))
         model: Word2VecModel = self._copyValues(Word2VecModel(train(dataset, None, settings)))
+        used = model.embedding.info["settings"]
+        model.setParams(maxIter=used["epochs"], sample=used["sample"])
         return model

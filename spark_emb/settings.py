@@ -211,6 +211,8 @@ class EventSettings(JobSettings):
 
     def check_events(self) -> None:
         """Not on creation, since a store or a model may yet supply what is lacking."""
+        if self.group_by and (not self.text_column or self.text_column in self.event_columns):
+            raise SettingError("--group-by needs --text-column, which names another column: that of the item.")
         if self.order_by and not self.group_by:
             raise SettingError("--order-by needs --group-by, which names the column of a session or a user.")
         if self.gap and not self.order_by:

@@ -5,6 +5,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import spark_emb
@@ -56,7 +58,16 @@ def test_sessions_follow_key_time_and_gap(engine, clicks, tmp_path, kind):
 
 @pytest.mark.parametrize(
     "spelling",
-    ["%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%SZ", "%m/%d/%Y %H:%M", "%d/%m/%Y %H:%M", "%d.%m.%Y %H:%M", "ms", "ns"],
+    [
+        "%Y-%m-%d %H:%M:%S",
+        "%Y-%m-%dT%H:%M:%SZ",
+        "%m/%d/%Y %H:%M",
+        "%d/%m/%Y %H:%M",
+        "%d.%m.%Y %H:%M",
+        "%Y%m%d%H%M%S",
+        "ms",
+        "ns",
+    ],
 )
 def test_times_may_be_spelt_as_people_export_them(in_process, clicks, tmp_path, spelling):
     if spelling in ("ms", "ns"):
@@ -71,6 +82,35 @@ def test_dates_that_read_both_ways_are_refused(in_process, tmp_path):
     (tmp_path / "a.csv").write_text("user,item,time\n1,a,1/2/2011\n1,b,2/1/2011\n")
     with pytest.raises(InputError, match="day or with the month"):
         sessions(tmp_path / "a.csv")
+
+
+def test_the_dates_of_one_day_need_no_proof(in_process, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,time\n1,b,1/2/2011 10:05\n1,a,1/2/2011 9:50\n")
+    assert sessions(tmp_path / "a.csv", gap="30m")[0] == [["a", "b"]]
+
+
+def test_keys_and_items_are_the_same_as_floats_and_uuids(in_process, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,time\n17.0,a,1\n17,b,2\n")
+    (tmp_path / "a.jsonl").write_text('{"user": 17.0, "item": 5.0, "time": 1}\n{"user": 17, "item": 6, "time": 2}\n')
+    users = pa.array([b"\xfe" * 16, b"\xff" * 16] * 2, pa.uuid())
+    pq.write_table(pa.table({"user": users, "item": list("abcd"), "time": [1, 2, 3, 4]}), tmp_path / "a.parquet")
+    found = [sessions(tmp_path / name)[0] for name in ("a.csv", "a.jsonl", "a.parquet")]
+    assert found == [[["a", "b"]], [["5", "6"]], [["a", "c"], ["b", "d"]]]
+
+
+def test_items_in_another_encoding_are_refused(in_process, tmp_path):
+    (tmp_path / "a.csv").write_bytes(("user,item,time\n" + "1,Björk,1\n1,ABBA,2\n" * 20).encode("cp1252"))
+    with pytest.raises(InputError, match="--encoding"):
+        sessions(tmp_path / "a.csv")
+
+
+def test_a_file_of_null_items_is_counted_and_one_without_the_key_is_refused(in_process, clicks, tmp_path):
+    clicks.to_csv(tmp_path / "a.csv", index=False)
+    clicks.assign(item=None).to_csv(tmp_path / "b.csv", index=False)
+    assert sessions(tmp_path)[1]["skipped"] == {"null item": 3000}
+    clicks.rename(columns={"user": "usr"}).to_csv(tmp_path / "b.csv", index=False)
+    with pytest.raises(InputError, match="b.csv.*lack a column"):
+        sessions(tmp_path)
 
 
 def test_ids_stay_verbatim_and_several_columns_form_a_key(in_process, tmp_path):
@@ -107,6 +147,7 @@ def test_a_huge_group_is_sorted_in_pieces_and_the_others_stay_whole(in_process, 
     [
         ({"group_by": "usr"}, '"usr"'),
         ({"order_by": "tim"}, '"tim"'),
+        ({"text_column": None}, "needs --text-column"),
         ({"group_by": []}, "needs --group-by"),
         ({"gap": "soon"}, "such as 90s"),
         ({"order_by": None, "gap": "1h"}, "needs --order-by"),
@@ -135,6 +176,9 @@ def test_held_out_events_are_scored_beside_popularity(engine, cli, tmp_path):
     pairs = [pair for each in sorted_by_hand(later, np.inf) for pair in itertools.pairwise(each) if pair[0] != pair[1]]
     assert score["score"] == pytest.approx(np.mean([second in best[first] for first, second in pairs]))
     assert score["score"] > 0.95 > 0.2 > score["popularity"]
+    later.rename(columns={"user": "user_id"}).to_csv(tmp_path / "later.csv", index=False)
+    assert 'no column "user"' in cli("evaluate", tmp_path / "m", tmp_path / "later.csv").err
+    assert spark_emb.evaluate(model, tmp_path / "later.csv", group_by="user_id").score == score["score"]
 
 
 def test_a_refresh_groups_as_its_store_does_and_is_gated_on_events(engine, tmp_path):
@@ -142,13 +186,13 @@ def test_a_refresh_groups_as_its_store_does_and_is_gated_on_events(engine, tmp_p
     first.to_parquet(tmp_path / "0.parquet")
     planted.events(seed=9).to_parquet(tmp_path / "later.parquet")
     planted.events(seed=1).to_parquet(tmp_path / "1.parquet")
-    reshelved = planted.events(6000, seed=2).assign(item=lambda day: 1000 + day.item * 37 % 200)
-    reshelved.to_parquet(tmp_path / "2.parquet")
+    crowded = planted.events(6000, seed=2).assign(item=lambda day: day.item + 1000 * (day.time % 3))  # by new items
+    crowded.to_parquet(tmp_path / "2.parquet")
     gate = {"evaluate": [str(tmp_path / "later.parquet")], "min_signal": 0, "min_cosine": -1, "quiet": True}
     spark_emb.refresh(tmp_path / "0.parquet", store, "0", init=True, dim=16, **COLUMNS, **gate)
     good = spark_emb.refresh([tmp_path / "0.parquet", tmp_path / "1.parquet"], store, "1", quiet=True)
     assert (good["status"], good["measures"]["volume"]) == ("promoted", len(first))
-    bad = spark_emb.refresh(tmp_path / "2.parquet", store, "2", epochs=60, quiet=True)
+    bad = spark_emb.refresh(tmp_path / "2.parquet", store, "2", quiet=True)
     assert bad["status"] == "rejected"
     assert "later.parquet" in " ".join(bad["reasons"])
     assert spark_emb.load(store).info["integer_words"]

@@ -16,7 +16,7 @@ from spark_emb.text.ngrams import ngram_buckets
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.huffman import huffman_tree
 from spark_emb.training.tables import whole_views
-from spark_emb.training.word2vec import Word2Vec
+from spark_emb.training.word2vec import WindowModel
 from tests import reference
 
 WORDS = "the of and running runner runs café naïve 日本語 a zebra quiz x".split()
@@ -29,14 +29,14 @@ class Pass:
 
     def __init__(self, documents, rates=(1e-4, 1e-4), counts=COUNTS, seed=7, **settings):
         self.settings = Settings(**{"sample": 0, "buckets": 50, **settings})
-        self.objective = Word2Vec(Vocabulary(pa.array(WORDS), counts, counts, 1), self.settings)
+        self.objective = WindowModel(Vocabulary(pa.array(WORDS), counts, counts, 1), self.settings)
         random, dim, recipe = np.random.default_rng(0), self.settings.dim, self.objective.recipe
         self.weights = {name: table.zeros() for name, table in self.objective.tables.items()}
         for name, rows in self.weights.items():
             used = rows[: len(WORDS) if name == "output" else None, :dim]
             used[:] = random.normal(0, dim**-0.25, used.shape)
         self.before = {name: rows.astype(np.float64) for name, rows in self.weights.items()}
-        self.plan, scratch = sgd.workspace(recipe, layout.padded(dim), len(self.weights["output"]))
+        self.plan, scratch = sgd.thread_memory(recipe, layout.padded(dim), len(self.weights["output"]))
         ids, offsets = np.concatenate(documents).astype(np.int32), np.cumsum([0, *map(len, documents)])
         inputs, outputs = whole_views(self.weights).values()
         self.loss, _, self.examples = sgd.train_documents(

@@ -6,7 +6,7 @@ import pytest
 
 from spark_emb.kernels import glove, layout, sgd
 from spark_emb.kernels.cooccurrence import PAIR
-from spark_emb.kernels.paragraphs import FEW_WORDS, fit_documents
+from spark_emb.kernels.paragraphs import FEW_WORDS, Visit, fit_documents
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.cooccurrence import PairCounter
@@ -83,13 +83,13 @@ def test_doc2vec_follows_the_reference(mode, text):
     objective = Doc2Vec(VOCABULARY, Settings(model="doc2vec", doc_mode=mode, dim=37, sample=0))
     weights, before = random_weights(objective)
     (plan, scratch), views, vector = (
-        sgd.workspace(objective.recipe, 48, 0),
+        sgd.thread_memory(objective.recipe, 48, 0),
         whole_views(weights),
         layout.aligned_zeros(1, 48),
     )
     arrays = text.astype(np.int32), np.array([0, len(text)]), views[objective.word_table].rows, views["output"].rows
     loss, _, examples = fit_documents(
-        scratch, plan, objective.recipe, *arrays, vector, 2.0, np.array([0.1]), 1e-4, 1e-4, 7, False
+        scratch, plan, objective.recipe, *arrays, vector, Visit(2.0, np.array([0.1]), 1e-4, 1e-4, 7, alike=False)
     )
     windows = list(windows_of(plan, weights["output"], len(text)))
     assert [focus for focus, _, _ in windows] == list(text)

@@ -81,9 +81,18 @@ def test_among_limits_the_candidates(in_process, shop, cli, tmp_path, listing):
     assert [each["word"] for each in found["1001"]] == ["1002", "1100"]
 
 
+def test_among_takes_a_frame_with_holes(in_process, shop, tmp_path):
+    stock = pd.DataFrame({"count": [3, 4, 5], "item": [1001, None, 1100]})
+    for among in (stock, stock.item):
+        spark_emb.write_neighbors(shop, tmp_path / "t", among=among, overwrite=True, quiet=True)
+        assert set(pd.read_parquet(tmp_path / "t").neighbor) == {1001, 1100}
+
+
 def test_an_unknown_id_need_not_fail_a_batch(shop):
     model = spark_emb.load(shop)
     assert [len(found) for found in model.neighbors([1000, 5, "1001"], 3, strict=False)] == [3, 0, 3]
+    for holed in ([1000, None], pd.Series([1000, None])):
+        assert [len(found) for found in model.neighbors(holed, 3, strict=False)] == [3, 0]
     assert model.neighbors([5], strict=False) == [[]]
     with pytest.raises(UnknownWordError):
         model.neighbors([1000, 5])

@@ -1,3 +1,4 @@
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -5,6 +6,7 @@ import matplotlib.image
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.planted import TOPIC_OF
 from tests.test_model import random_embedding
 
 AWKWARD = ["</script><script>window.hacked=1</script>", "<img src=x onerror=window.hacked=1>", r"$\frac$", "😂"]
@@ -25,6 +27,15 @@ def test_pictures(cli, stored, tmp_path):
     )
     assert matplotlib.image.imread(tmp_path / "a.png").min() < 0.5
     assert "must end in" in cli("plot", stored, "--output", tmp_path / "a.doc").err
+
+
+def test_chosen_words_are_marked_and_their_neighbours_share_their_colour(cli, model, tmp_path):
+    assert cli("plot", model, "--output", tmp_path / "a.svg", "--around", "Red", "dog", "--words", 12).status == 0
+    styles = {text.text: text.get("style") for text in ElementTree.parse(tmp_path / "a.svg").findall(".//{*}text")}
+    assert {word for word, style in styles.items() if "700" in style.split(";")[0]} == {"red", "dog"}
+    fills = {(TOPIC_OF[word], re.search("fill: (#.{6})", styles[word])[1]) for word in styles.keys() - {"red", "dog"}}
+    assert sorted(topic for topic, _ in fills) == ["colour", "pet"]
+    assert len({fill for _, fill in fills}) == 2
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")

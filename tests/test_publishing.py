@@ -18,7 +18,7 @@ import pytest
 
 import spark_emb
 from spark_emb.embedding import folder
-from spark_emb.embedding.folder import MODEL, retried_if_replaced
+from spark_emb.embedding.folder import MODEL_FOLDER, retried_if_replaced
 from spark_emb.embedding.model import read_embedding
 from spark_emb.engines.spark import hadoop
 from spark_emb.errors import ModelError
@@ -48,10 +48,10 @@ def store(request, monkeypatch):
 def writer(name, overwrite=True):
     def write(root):
         files = [f"{table}/{number}-{name}.json" for number, table in enumerate(TABLES.get(name, ["vectors"]))]
-        with MODEL.staging(root / "m") as staged:
+        with MODEL_FOLDER.staging(root / "m") as staged:
             for file in files:
                 (staged / file).write_json(name)
-            MODEL.publish(staged, root / "m", {"writer": name, "files": files}, overwrite)
+            MODEL_FOLDER.publish(staged, root / "m", {"writer": name, "files": files}, overwrite)
 
     return write
 
@@ -59,7 +59,7 @@ def writer(name, overwrite=True):
 def opened(store):
     """Whose folder it is, having read every file."""
     target = store.root() / "m"
-    manifest = MODEL.manifest(target)
+    manifest = MODEL_FOLDER.manifest(target)
     if manifest is None:
         return None
     for file in manifest["files"]:
@@ -92,7 +92,7 @@ def check_schedule(store, overwrite, choose, fault=None):
             assert owner not in [None, *history]
             history.append(owner)
 
-    jobs = {name: writer(name, overwrite) for name in "ab"} | {"reader": lambda root: MODEL.manifest(root / "m")}
+    jobs = {name: writer(name, overwrite) for name in "ab"} | {"reader": lambda root: MODEL_FOLDER.manifest(root / "m")}
     run = interleave(store, jobs, choose, fault, after_each_operation)
     with explained(run):
         assert all(isinstance(error, ModelError | Killed) for error in run.errors.values())
@@ -189,7 +189,7 @@ def test_loading_during_an_overwrite_gives_one_whole_model(store):
 
 def test_a_finished_folder_holds_only_what_its_manifest_lists(store):
     for name in ("old", "a"):
-        MODEL.check(store.root() / "m", overwrite=True)
+        MODEL_FOLDER.check(store.root() / "m", overwrite=True)
         writer(name)(store.root())
     assert len(store.objects) == len(in_view(store)) == len(TABLES["a"]) + 1
 
@@ -250,11 +250,13 @@ def test_a_writer_whose_staging_was_cleared_away_fails(tmp_path, monkeypatch, at
     target = locate(tmp_path / "m")
 
     def write_slowly():
-        with MODEL.staging(target) as staged:
+        with MODEL_FOLDER.staging(target) as staged:
             (staged / "first").write_json(1)
             random_embedding().save(target)
             (staged / "second").write_json(2)
-            MODEL.publish(staged, target, {"files": staged.names()}, overwrite=True)  # as `embed` lists its files
+            MODEL_FOLDER.publish(
+                staged, target, {"files": staged.names()}, overwrite=True
+            )  # as `embed` lists its files
 
     with pytest.raises(ModelError, match="Another job wrote"):
         write_slowly()
@@ -264,17 +266,18 @@ def test_a_writer_whose_staging_was_cleared_away_fails(tmp_path, monkeypatch, at
 
 def test_a_file_that_was_never_staged_is_not_published(tmp_path):
     random_embedding().save(target := locate(tmp_path / "m"))
-    with pytest.raises(ModelError, match="vectors/lost is not among"), MODEL.staging(target) as staged:
-        MODEL.publish(staged, target, {"files": ["vectors/lost"]}, overwrite=True)
+    with pytest.raises(ModelError, match="vectors/lost is not among"), MODEL_FOLDER.staging(target) as staged:
+        MODEL_FOLDER.publish(staged, target, {"files": ["vectors/lost"]}, overwrite=True)
     assert len(spark_emb.load(tmp_path / "m")) == 500
 
 
 KILLED_WRITER = """
 import os, signal, sys
-from spark_emb.embedding.folder import MODEL
+from spark_emb.embedding.folder import MODEL_FOLDER
 from spark_emb.storage import locate
 root = locate(sys.argv[1])
-with MODEL.staging(root / "m") as staged, (staged / "part").writing() as part, (root / "v.txt").writing() as export:
+staging = MODEL_FOLDER.staging(root / "m")
+with staging as staged, (staged / "part").writing() as part, (root / "v.txt").writing() as export:
     part.write_text("half")
     export.write_text("half")
     os.kill(os.getpid(), signal.SIGKILL)
@@ -330,7 +333,7 @@ def test_replacing_a_model_through_hadoop(spark, tmp_path, monkeypatch, scheme):
     session = hadoop.Hadoop(spark)
     files, path = session.qualified(tmp_path.as_uri())
     root = Place(hadoop.HadoopFiles(session, files), path.toString(), "root")
-    MODEL.check(root / "m", overwrite=False)
+    MODEL_FOLDER.check(root / "m", overwrite=False)
     assert root.names() == []
     writer("old")(root)
     random_embedding(7).save(root / "m", overwrite=True)

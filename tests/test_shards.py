@@ -11,7 +11,7 @@ from spark_emb.pipeline.plan import make_plan
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.defaults import settled
-from spark_emb.training.word2vec import Word2Vec
+from spark_emb.training.word2vec import WindowModel
 from tests import planted
 from tests.planted import SMALL
 
@@ -97,7 +97,7 @@ def test_a_model_larger_than_memory_is_mapped_from_disk(model, monkeypatch):
 def planned(cluster, words=1000, tokens=10**9, **settings):
     counts = np.maximum(tokens / np.log(words) / np.arange(1, words + 1), 1).astype(np.int64)
     settings = settled(Settings(**settings))
-    objective = Word2Vec(Vocabulary(pa.nulls(words), counts, counts, 0), settings)
+    objective = WindowModel(Vocabulary(pa.nulls(words), counts, counts, 0), settings)
     return make_plan(cluster, objective, tokens, settings, None)
 
 

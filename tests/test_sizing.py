@@ -13,7 +13,7 @@ from spark_emb.pipeline.plan import make_plan
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.defaults import settled
-from spark_emb.training.word2vec import Word2Vec
+from spark_emb.training.word2vec import WindowModel
 
 GIB = 1 << 30
 DYNAMIC = {"spark.dynamicAllocation.enabled": "true", "spark.dynamicAllocation.maxExecutors": "2"}
@@ -27,7 +27,7 @@ def yarn_with(conf):
 def plan_on(conf, **chosen):
     """For 200,000 words that every partition meets, which is 0.5 GB of weights."""
     counts, settings = np.full(200_000, 1000), settled(Settings(dim=300, **chosen))
-    objective = Word2Vec(Vocabulary(pa.nulls(len(counts)), counts, counts, 1), settings)
+    objective = WindowModel(Vocabulary(pa.nulls(len(counts)), counts, counts, 1), settings)
     return make_plan(yarn_with(conf), objective, TOKENS, settings, None)
 
 

@@ -10,10 +10,10 @@ from spark_emb.settings import EXPORT_FORMATS
 
 def import_(arguments: argparse.Namespace) -> None:
     """Make a model of a word2vec, GloVe or fastText file, or of a saved MLlib model."""
-    from spark_emb.embedding.folder import MODEL
+    from spark_emb.embedding.folder import MODEL_FOLDER
     from spark_emb.storage import locate
 
-    MODEL.check(locate(arguments.output), arguments.overwrite)
+    MODEL_FOLDER.check(locate(arguments.output), arguments.overwrite)
     embedding = api.import_vectors(arguments.file, arguments.limit, arguments.member, arguments.encoding)
     embedding.save(arguments.output, arguments.overwrite)
     facts = embedding.info["imported"]

@@ -80,7 +80,9 @@ def tokenize(arguments: argparse.Namespace) -> None:
 def register(commands: Commands) -> None:
     settings = {train: Settings, refresh: RefreshSettings, embed: EmbedSettings, tokenize: TokenizeSettings}
     parsers = {run: add_command(commands, run) for run in settings}
-    parsers[embed].add_argument("model", metavar="MODEL", help="Or a pretrained transformer's folder or hub name.")
+    parsers[embed].add_argument(
+        "model", metavar="MODEL", help="Or ELMo's folder, or a transformer's folder or hub name."
+    )
     for run, parser in parsers.items():
         inputs = "Files, folders or globs; with --format table, catalog tables."
         parser.add_argument("inputs", nargs="*" if run is refresh else "+", metavar="INPUT", help=inputs)

@@ -17,7 +17,7 @@ from spark_emb.machine import in_order
 from spark_emb.publishing import FolderKind, naming_failures, read_listed
 from spark_emb.storage import Place
 
-MODEL = FolderKind("model", "manifest.json", "spark-emb model")
+MODEL_FOLDER = FolderKind("model", "manifest.json", "spark-emb model")
 FORMAT_VERSION = 1
 PARQUET_ENDING = b"PAR1"
 _FILE_BYTES = 32 << 20
@@ -80,19 +80,21 @@ def write_model(
         rows = max(1, len(table) * _FILE_BYTES // max(table.nbytes, 1))
         for first in range(0, max(len(table), 1), rows):
             parts[file_name(name, first, run)] = table.slice(first, rows)
-    with MODEL.staging(target) as staged:
+    with MODEL_FOLDER.staging(target) as staged:
         checksums = in_order(lambda name: _write_file(parts[name], staged / name), parts, _FILES_AT_ONCE)
         files = dict(zip(parts, checksums, strict=True))
         files |= write_others(staged, run) if write_others else {}
-        MODEL.publish(staged, target, {"format_version": FORMAT_VERSION, **description, "files": files}, overwrite)
+        MODEL_FOLDER.publish(
+            staged, target, {"format_version": FORMAT_VERSION, **description, "files": files}, overwrite
+        )
 
 
 def read_manifest(folder: Place) -> dict[str, Any]:
-    manifest = MODEL.manifest(folder)
+    manifest = MODEL_FOLDER.manifest(folder)
     if manifest is None:
-        reason = f"it has no readable {MODEL.manifest_name}" if folder.exists() else "it does not exist"
+        reason = f"it has no readable {MODEL_FOLDER.manifest_name}" if folder.exists() else "it does not exist"
         advice = " `spark-emb import` converts other tools' files." * folder.exists()
-        if MODEL.manifest(folder / "model"):
+        if MODEL_FOLDER.manifest(folder / "model"):
             advice = f" Did you mean {folder / 'model'}?"
         raise ModelError(f"{folder} is not a model: {reason}.{advice}")
     version = manifest.get("format_version")
@@ -101,7 +103,7 @@ def read_manifest(folder: Place) -> dict[str, Any]:
             f"{folder} has format version {version}; this release reads {FORMAT_VERSION}. Upgrade spark-emb."
         )
     if missing := {"files", "words", "dim", "documents", "tokenizer"} - manifest.keys():
-        raise ModelError(f"{folder / MODEL.manifest_name} is damaged: it has no {min(missing)}.")
+        raise ModelError(f"{folder / MODEL_FOLDER.manifest_name} is damaged: it has no {min(missing)}.")
     return manifest
 
 
@@ -132,7 +134,7 @@ class StoredTables(Mapping[str, pa.Table]):
     def _read(self, name: str) -> pa.Table:
         with naming_failures(self._folder / name, "read"), contextlib.suppress(FileNotFoundError):
             return read_listed(self._folder, name, functools.partial(self._read_checked, name))
-        current = MODEL.manifest(self._folder)
+        current = MODEL_FOLDER.manifest(self._folder)
         if current and name not in current.get("files", ()):
             raise ModelReplacedError(f"{self._folder} was replaced after this model was opened. Load it again.")
         raise ModelError(f"{self._folder / name} is missing. Restore the model from a copy, or write it again.")

@@ -13,7 +13,7 @@ import pyarrow as pa
 from spark_emb.embedding import folder, search
 from spark_emb.embedding.language import NextWords
 from spark_emb.embedding.matrices import matrix, new_matrix
-from spark_emb.embedding.outline import Outline, read_outline, vector_table
+from spark_emb.embedding.outline import Outline, read_outline, spelling, vector_table
 from spark_emb.embedding.ranking import SIMILAR, chosen_ranking, log_priors
 from spark_emb.embedding.subwords import NgramVectors
 from spark_emb.errors import ModelError, SettingError, UnknownWordError, suggestion
@@ -124,7 +124,7 @@ class Embedding:
 
     def _spellings(self, words: Iterable[Word]) -> list[str]:
         """A word that the vocabulary lacks is normalised as the training text was."""
-        spellings = [str(word) for word in words]
+        spellings = [spelling(word) for word in words]
         unknown = [i for i, word in enumerate(spellings) if word not in self._ids]
         if unknown and (self.tokenizer.name != "whitespace" or self.tokenizer.phrases):
             for i, tokens in zip(unknown, self.tokenizer([spellings[i] for i in unknown]), strict=True):
@@ -186,6 +186,12 @@ class Embedding:
             for row in zip(ids.tolist(), scores.tolist(), strict=True)
         ]
 
+    def _is_vector(self, query: Any) -> bool:
+        """Rather than ids, which pandas turns into floats where one is missing."""
+        if len(query) == 0 or not all(isinstance(each, float | np.floating) for each in query):
+            return False
+        return len(query) == self.dim or not all(np.isnan(each) or each.is_integer() for each in query)
+
     @overload
     def neighbors(self, query: Word, k: int = 10, **how: Any) -> Neighbors: ...
     @overload
@@ -208,9 +214,9 @@ class Embedding:
         if isinstance(among, str | os.PathLike):
             raise SettingError("among takes a list of words here, not one word or a file.")
         by = chosen_ranking(by, self.info)
-        single = _is_word(query) or (len(query) > 0 and isinstance(next(iter(query)), float | np.floating))
+        single = _is_word(query) or self._is_vector(query)
         queries = [query] if single else query
-        if all(map(_is_word, queries)):
+        if all(_is_word(each) or np.ndim(each) == 0 for each in queries):
             vectors, is_known = (self[queries], np.ones(len(queries), np.bool_)) if strict else self.look_up(queries)
             answers = iter(self._ranked(vectors[is_known], k, self.ids(queries)[is_known, None], by, among))
             found = [next(answers) if known else [] for known in is_known]

@@ -16,6 +16,12 @@ from spark_emb.text.vocabulary import Vocabulary
 _FOLDERS_OWN = ("format", "format_version", "files")
 
 
+def spelling(word: Any) -> str:
+    """pandas turns integer ids into floats where one is missing."""
+    is_whole = isinstance(word, float | np.floating) and word.is_integer()
+    return str(int(word) if is_whole else word)
+
+
 @dataclass
 class Outline:
     """`tables` are small ones of the model's own kind, and `info` is what else the manifest says."""
@@ -38,7 +44,7 @@ class Outline:
         """Which of the vocabulary's words are among some, and how many of those it lacks."""
         import pyarrow.compute as pc  # which a plain query need not wait for
 
-        given = pa.array({str(word).encode(errors="replace").decode() for word in words}, pa.large_string())
+        given = pa.array({spelling(word).encode(errors="replace").decode() for word in words}, pa.large_string())
         unknown = given.filter(pc.invert(pc.is_in(given, self.vocabulary.words)))
         if len(unknown) and self.tokenizer.name != "whitespace":  # they are normalised as the training text was
             split = self.tokenizer(unknown.to_pylist())

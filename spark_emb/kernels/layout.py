@@ -37,6 +37,7 @@ class Rows(NamedTuple):
 
 @inlined
 def address(rows: Rows, row: int) -> int:
+    """By arithmetic, since a branch would often be mispredicted."""
     return rows.shared + (rows.private - rows.shared) * (row < rows.private_count) + row * rows.row_bytes
 
 

@@ -3,6 +3,8 @@
 No vector is kept for any document. Training infers it afresh on each visit, as `embed` does later.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from spark_emb.jit import inlined, kernel
@@ -13,7 +15,18 @@ from spark_emb.kernels.sampling import below, random_bits
 from spark_emb.kernels.simd import splat
 from spark_emb.kernels.vector_math import gather_mean, prefetch_row, scatter_change, total
 
-FEW_WORDS = 30  # a mean of fewer says little, so it counts for less
+FEW_WORDS = 30  # a mean of fewer says little, so it counts for less; fitted to IMDB
+
+
+class Visit(NamedTuple):
+    """How each document is fitted."""
+
+    opening: float  # its vector starts as this times the mean of its words' output rows, which nearly saves a pass
+    own_rates: np.ndarray  # of its vector, in each pass
+    first_rate: float  # of the tables
+    last_rate: float
+    seed: int
+    alike: bool  # every document gets the same draws, so that its vector depends on nothing but its words
 
 
 @inlined
@@ -57,19 +70,13 @@ def fit_documents(
     inputs: Rows,
     outputs: Rows,
     results: np.ndarray,
-    opening: float,
-    own_rates: np.ndarray,
-    first_rate: float,
-    last_rate: float,
-    seed: int,
-    alike: bool,
+    visit: Visit,
 ) -> tuple[float, float, int]:
-    """Infer each document's vector, in a pass for each of `own_rates`, while the tables learn at their rates.
+    """Infer each document's vector into the rows of `results`, round and round, while the tables learn.
 
-    A vector starts as `opening` times the mean of its words' output rows, which nearly saves a pass. It goes
-    to the rows of `results`, round and round. With `alike`, every document gets the same random draws, so that
-    its vector depends on nothing but its words. Returns the loss, its second derivative, and the examples.
+    Returns the loss, its second derivative, and the examples.
     """
+    opening, own_rates, first_rate, last_rate, seed, alike = visit
     loss = curvature = 0.0
     examples = 0
     for document in range(len(offsets) - 1):

@@ -27,7 +27,7 @@ from spark_emb.kernels.vector_math import Vector, gather_mean, prefetch_row, sca
 _MEANS_BATCH = 4  # focuses that CBOW trains at once
 
 
-def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scratch]:
+def thread_memory(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scratch]:
     words = SPAN + MAX_DOCUMENT + 1
     targets = max(recipe.negatives + 1, np.diff(recipe.path_starts).max(initial=0))
     per_word = -(-targets // BLOCK)
@@ -50,8 +50,8 @@ def workspace(recipe: Recipe, width: int, output_rows: int) -> tuple[Plan, Scrat
         errors=aligned_zeros(max(MOST_INPUTS, _MEANS_BATCH * per_word), 2 * SLOTS),
         spare=aligned_zeros(1, width),
         piece=np.zeros(2, np.int64),
-        priors=np.zeros(recipe.words * (recipe.loss == SOFTMAX), np.float32),
-        softmax=softmax_memory(output_rows * (recipe.loss == SOFTMAX), width),
+        priors=np.zeros(recipe.words if recipe.loss == SOFTMAX else 0, np.float32),
+        softmax=softmax_memory(output_rows if recipe.loss == SOFTMAX else 0, width),
     )
 
 

@@ -3,7 +3,6 @@
 import dataclasses
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +10,7 @@ import pyarrow as pa
 from spark_emb.engines.interface import Dataset, T
 from spark_emb.lake import checks, fading
 from spark_emb.lake.continuing import Continuation
+from spark_emb.lake.ledger import Measures
 from spark_emb.pipeline.chunks import Text
 from spark_emb.pipeline.counting import count_words
 from spark_emb.pipeline.results import Trained
@@ -28,7 +28,7 @@ from spark_emb.training.tables import Objective, derive_seed
 class Candidate:
     trained: Trained
     pending: pa.Table
-    measures: dict[str, Any]
+    measures: Measures
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def next_candidate(
         counts, totals = count_words(training.engine, text, 1, words_before + fading.MOST_PENDING)
         grown = fading.grow(earlier, parent.pending, parent.unwanted, counts, text.tally.documents, settings)
     continuation, kept_words = Continuation(training.engine, earlier, grown), np.count_nonzero(grown.earlier_ids >= 0)
-    measures: dict[str, Any] = {
+    measures: Measures = {
         "volume": totals.tokens,
         "new_words": len(grown.vocabulary) - int(kept_words),
         "lost_share": grown.faded_words / words_before,
@@ -82,7 +82,7 @@ def next_candidate(
         aligned, alignment = continuation.finish(trained)
         aligned.outline.tables["faded"] = grown.exact
         is_finite = bool(np.isfinite(alignment.cosine))  # the rounds let no other weight through
-        drift = {"finite": is_finite, "cosine": alignment.cosine if is_finite else 0.0}
+        drift: Measures = {"finite": is_finite, "cosine": alignment.cosine if is_finite else 0.0}
         return save(Candidate(aligned, grown.pending, measures | drift))
 
     # A seed of its own for each parent also keeps a run from resuming another parent's checkpoint.

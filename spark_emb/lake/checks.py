@@ -2,14 +2,14 @@
 
 import statistics
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from spark_emb.analysis.evaluation import ANALOGY_WORDS, Successions, evaluate, hit_rate
 from spark_emb.embedding.model import Embedding
 from spark_emb.engines.interface import Dataset
-from spark_emb.lake.ledger import Ledger
+from spark_emb.lake.ledger import Ledger, Measures
 from spark_emb.pipeline.sharded import Sample, Sharding
 from spark_emb.settings import RefreshSettings
 from spark_emb.storage import Place
@@ -22,7 +22,7 @@ _FAINTEST_SIGNAL = 0.02  # below this the measure is mostly noise, as for basket
 _FIRST_RUN_SHARE = 0.002  # of the store's tokens: the usual volume, until there are refreshes to go by
 
 
-def _signals(sample: Sample, weights: Weights) -> dict[str, float]:
+def _signals(sample: Sample, weights: Weights) -> Measures:
     learn, probe, random = sample.objective.learner(), sample.documents, np.random.default_rng(0)
     if not probe.tokens:
         return {}
@@ -36,7 +36,7 @@ def _signals(sample: Sample, weights: Weights) -> dict[str, float]:
     return {"order_signal": within - as_given, "topic_signal": loss(random.permutation(probe.tokens)) - within}
 
 
-def signals(sharding: Sharding, blocks: Dataset[Block]) -> dict[str, float]:
+def signals(sharding: Sharding, blocks: Dataset[Block]) -> Measures:
     """How much worse a model predicts the probe once its words are shuffled. Garbage is no worse."""
     return sharding.inspect(blocks, sharding.probe, _signals)
 
@@ -51,9 +51,7 @@ def scores(earlier: Embedding, candidate: Embedding, tests: dict[Place, Successi
     return {str(file): [score(model, file, pairs) for model in (earlier, candidate)] for file, pairs in tests.items()}
 
 
-def objections(
-    measures: dict[str, Any], ledger: Ledger, stored_tokens: int, settings: RefreshSettings
-) -> Iterator[str]:
+def objections(measures: Measures, ledger: Ledger, stored_tokens: int, settings: RefreshSettings) -> Iterator[str]:
     if not measures["finite"]:
         yield "Some vectors are not finite."
     usual = statistics.median(ledger.recent("volume") or [_FIRST_RUN_SHARE * stored_tokens])
@@ -63,9 +61,10 @@ def objections(
         yield f"The input has {measures['volume']:,} tokens, where {usual:,.0f} are usual (--max-volume)."
     for name, where in _SIGNALS.items():
         usual = statistics.median(ledger.recent(name) or [0])
-        if usual > _FAINTEST_SIGNAL and settings.min_signal and measures.get(name, usual) < settings.min_signal * usual:
+        signal = cast(float, measures.get(name, usual))
+        if usual > _FAINTEST_SIGNAL and settings.min_signal and signal < settings.min_signal * usual:
             yield (
-                f"The input looks like words shuffled {where}: shuffling raises its loss by {measures[name]:.3f}, "
+                f"The input looks like words shuffled {where}: shuffling raises its loss by {signal:.3f}, "
                 f"where {usual:.3f} is usual (--min-signal)."
             )
     if measures["cosine"] < settings.min_cosine:

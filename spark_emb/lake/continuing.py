@@ -16,7 +16,7 @@ from spark_emb.pipeline.stored import StoredModel
 from spark_emb.training.shards import Block, ShardMap
 from spark_emb.training.subwords import Subwords
 from spark_emb.training.tables import Objective, Route
-from spark_emb.training.word2vec import Word2Vec
+from spark_emb.training.word2vec import WindowModel
 
 # A row keeps this multiple of its share of new evidence. On Wikipedia 3 and 4 did best, and 8 lost quality.
 _TRUST = 3.0
@@ -71,7 +71,7 @@ class Continuation:
         return routes | {"input": [of_words, Route.of("ngrams", theirs, bucket_rows, 1 / twins[bucket_rows])]}
 
     def start(self, objective: Objective, sharding: Sharding) -> Dataset[Block]:
-        assert isinstance(objective, Word2Vec)  # a store takes no other
+        assert isinstance(objective, WindowModel)  # a store takes no other
         self._subwords, dim = objective.subwords, self._earlier.outline.dim
         routes = self._engine.broadcast(self._routes())
         self._start = regroup(self._earlier.blocks, routes, sharding.shard_map, dim, sharding.rows).keep()

@@ -1,19 +1,47 @@
 """What each version was made from, and which inputs are held back."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NotRequired, TypedDict, cast
 
 from spark_emb.errors import ModelError, SettingError
 from spark_emb.lake.store import History, Store, run_name
 
 _RECENT_RUNS = 7
-Entry = dict[str, Any]
+
+
+class Measures(TypedDict, total=False):
+    """What the checks go by. A store's first version has none."""
+
+    volume: int
+    new_words: int
+    lost_share: float
+    order_signal: float
+    topic_signal: float
+    finite: bool
+    cosine: float
+    scores: dict[str, list[float | None]]  # for each file, before and after
+
+
+class Entry(TypedDict):
+    """One version's record, as its JSON file holds it."""
+
+    version: str
+    run_id: str
+    parent: str | None
+    created: float
+    files: dict[str, list[int]]  # the size and time of each that gave new records
+    where: NotRequired[str | None]
+    ranges: list[list[str]]
+    retried: list[str]
+    measures: Measures
+    reasons: list[str]  # for its rejection
 
 
 def new_entry(version: str, run_id: str, parent: str | None, created: float) -> Entry:
-    """`files` will map each file that gave new records to its [size, time]."""
-    facts: Entry = {"files": {}, "ranges": [], "retried": [], "measures": {}, "reasons": []}
-    return {"version": version, "run_id": run_id, "parent": parent, "created": created, **facts}
+    return Entry(
+        version=version, run_id=run_id, parent=parent, created=created,
+        files={}, ranges=[], retried=[], measures={}, reasons=[],
+    )  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -26,7 +54,7 @@ class Ledger:
     @staticmethod
     def of(store: Store) -> "Ledger":
         history, lineage = store.history(), []
-        entries, name = store.ledger(), history.current
+        entries, name = cast(dict[str, Entry], store.ledger()), history.current
         while name:
             if name not in entries:
                 raise ModelError(f"{store.place / f'ledger/{name}.json'} is missing. Restore it from a backup.")
@@ -99,5 +127,5 @@ class Ledger:
         return {run_id: sorted(files[run_id]) for run_id in sorted(files)}
 
     def recent(self, measure: str) -> list[float]:
-        values = (entry["measures"].get(measure) for entry in self.lineage)
+        values: Any = (entry["measures"].get(measure) for entry in self.lineage)
         return [value for value in values if value is not None][:_RECENT_RUNS]

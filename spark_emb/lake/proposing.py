@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -17,9 +17,10 @@ PROMOTED, REJECTED, UNCHANGED, OUTDATED, FAILED = "promoted", "rejected", "uncha
 
 
 def claim(store: Store, ledger: Ledger, run_id: str, **facts: Any) -> Entry:
-    entry = new_entry(ledger.next_name(run_id), run_id, ledger.current, time.time()) | facts
+    entry = new_entry(ledger.next_name(run_id), run_id, ledger.current, time.time())
+    entry.update(cast(Entry, facts))
     store.create()
-    store.claim(entry["version"], entry)
+    store.claim(entry["version"], dict(entry))
     return entry
 
 

@@ -25,7 +25,7 @@ from spark_emb.lake.fading import NO_PENDING
 from spark_emb.lake.forgetting import forgotten_by
 from spark_emb.lake.increments import Increment, is_exhausted, read_increment
 from spark_emb.lake.inheriting import Manifest, check_refreshable, heritable, inherited
-from spark_emb.lake.ledger import Entry, Ledger
+from spark_emb.lake.ledger import Entry, Ledger, Measures
 from spark_emb.lake.listing import Listing
 from spark_emb.lake.proposing import FAILED, OUTDATED, PROMOTED, REJECTED, UNCHANGED
 from spark_emb.lake.seen import SeenIndex
@@ -111,7 +111,7 @@ class _Run:
         return Parent(model, self._forgotten.cleaned(tokenizer), self._pending(version), unwanted)
 
     def _save(self, increment: Increment, parent: Parent | None, tests: _Tests, candidate: Candidate) -> Entry:
-        measures: dict[str, Any] = candidate.measures | {"scores": {}}
+        measures: Measures = candidate.measures | {"scores": {}}
         reasons = []
         if parent and tests:
             before = read_embedding(self.store.version(str(self._ledger.current)))
@@ -126,8 +126,8 @@ class _Run:
         increment.save_fingerprints(self._engine, self.store.seen)
         self._index.add_version(entry, increment.holders)
         candidate.trained.outline.info |= self._lineage(entry)
-        if parent and not parent.model.outline.info.get("integer_words"):  # a table's type must not change overnight
-            candidate.trained.outline.info["integer_words"] = False
+        if parent:  # a table's type must not change overnight
+            candidate.trained.outline.info["integer_words"] = parent.model.outline.info.get("integer_words", False)
         write = functools.partial(candidate.trained.write, overwrite=False)
         proposing.fill(self.store, entry["version"], self._forgotten, candidate.pending, write)
         return entry
@@ -253,7 +253,7 @@ class _Run:
     def outcome(self, status: str, entry: Entry | None, repeated: bool) -> dict[str, Any]:
         ledger = Ledger.of(self.store)
         outcome: dict[str, Any] = {"status": status, "repeated": repeated, "current": ledger.current}
-        outcome |= {key: entry[key] if entry else None for key in ("version", "reasons", "measures")}
+        outcome |= {key: entry.get(key) if entry else None for key in ("version", "reasons", "measures")}
         if status == OUTDATED:
             outcome["reasons"] = ["Another job changed the store first. Run this one again."]
         waiting = ledger.waiting()

@@ -27,7 +27,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from spark_emb.embedding.folder import MODEL, verify
+from spark_emb.embedding.folder import MODEL_FOLDER, verify
 from spark_emb.errors import ModelError, SettingError
 from spark_emb.machine import in_order
 from spark_emb.publishing import FolderKind, discard_staging
@@ -148,7 +148,7 @@ class Store:
         return self.place / "versions" / name
 
     def holds(self, name: str) -> bool:
-        return "/" not in name and MODEL.manifest(self.version(name)) is not None
+        return "/" not in name and MODEL_FOLDER.manifest(self.version(name)) is not None
 
     def versions(self) -> list[str]:
         """Whole or not."""
@@ -227,7 +227,7 @@ class Store:
 
     def delete_version(self, name: str) -> None:
         version = self.version(name)
-        for place in (version / MODEL.manifest_name, version, self.pending(name)):
+        for place in (version / MODEL_FOLDER.manifest_name, version, self.pending(name)):
             place.delete()
         discard_staging(version)
 

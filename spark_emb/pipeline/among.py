@@ -1,6 +1,6 @@
 """Read the words that a search is limited to."""
 
-import dataclasses
+import contextlib
 import os
 from collections.abc import Iterable
 from typing import Any
@@ -10,33 +10,36 @@ import pyarrow as pa
 
 from spark_emb.engines.interface import Engine
 from spark_emb.errors import InputError
-from spark_emb.pipeline.events import items_of
-from spark_emb.pipeline.sources import Inputs, read
+from spark_emb.pipeline.events import items_of, were_repaired
+from spark_emb.pipeline.sources import as_source, read
 from spark_emb.pipeline.tally import Tally
 from spark_emb.reading.records import FILE, NOTE
 from spark_emb.settings import EventSettings
 from spark_emb.storage import Uri
 
 
-def _read_column(engine: Engine, file: Uri, settings: EventSettings) -> list[str]:
+def _read_column(engine: Engine, source: Any, settings: EventSettings) -> list[str]:
     def listed(batch: pa.RecordBatch) -> tuple[list[str], Tally]:
         items, tally = items_of(batch, None).cast(pa.string()), Tally()
-        tally.note(batch[FILE], batch[NOTE], np.ones(len(batch), np.int64), np.zeros(len(batch), np.bool_))
+        tally.note(batch[FILE], batch[NOTE], np.ones(len(batch), np.int64), were_repaired(items))
         return items.drop_null().to_pylist(), tally
 
-    parts = read(engine, Inputs([file]), settings, as_items=True).each(listed).collect()
+    parts = read(engine, source, settings, as_items=True).each(listed).collect()
     Tally.total(tally for _, tally in parts).check(settings.max_bad_share, settings.encoding)
     return [word.strip() for words, _ in parts for word in words if word.strip()]
 
 
 def read_among(engine: Engine, among: Uri | Iterable[Any], info: dict[str, Any]) -> list[Any]:
     """A file has a word on each line, or is a table. Its column is the one that the model was trained on, if any."""
-    if not isinstance(among, str | os.PathLike):
+    if not isinstance(among, str | os.PathLike) and not hasattr(among, "columns"):
         return list(among)
-    settings, trained_on = EventSettings(), info.get("settings", {}).get("text_column")
+    source, trained_on = as_source(among), info.get("settings", {}).get("text_column")
     if trained_on and not trained_on.isdecimal():
-        try:
-            return _read_column(engine, among, dataclasses.replace(settings, text_column=trained_on))
-        except InputError:
-            pass
-    return _read_column(engine, among, settings)
+        with contextlib.suppress(InputError):
+            return _read_column(engine, source, EventSettings(text_column=trained_on))
+    try:
+        return _read_column(engine, source, EventSettings())
+    except InputError as error:
+        if "has no column" not in str(error):
+            raise
+        raise InputError(f'--among needs one id on each line, or a column "{trained_on or "text"}".') from None

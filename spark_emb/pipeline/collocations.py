@@ -12,7 +12,7 @@ from spark_emb.pipeline.counting import count_words
 from spark_emb.pipeline.sharing import shares
 from spark_emb.settings import Settings
 from spark_emb.text.index import WordIndex
-from spark_emb.text.phrases import choose_phrases, count_pairs
+from spark_emb.text.phrases import choose_phrases, count_adjacent_pairs
 from spark_emb.text.tokens import Tokens
 from spark_emb.text.vocabulary import Vocabulary
 
@@ -38,7 +38,7 @@ def find_phrases(engine: Engine, text: Text, settings: Settings) -> pa.Table:
     def split(_: int, chunks: Iterable[Tokens]) -> Iterator[tuple[int, Pairs]]:
         index = WordIndex(vocabulary.open().words)
         for chunk in chunks:
-            keys, counts = count_pairs(chunk, index.find(chunk.words))
+            keys, counts = count_adjacent_pairs(chunk, index.find(chunk.words))
             for reducer, rows in shares((keys ^ keys >> 32) % reducers, reducers):
                 yield reducer, (keys[rows], counts[rows])
 

@@ -1,5 +1,6 @@
 """Take each record for an event: one item, the key of its group, and its time."""
 
+import contextlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from spark_emb.errors import InputError
-from spark_emb.pipeline.tally import NO_ITEM, NO_KEY, NO_TIME, UNREADABLE_TIME, Tally
+from spark_emb.pipeline.tally import NO_COLUMN, NO_ITEM, NO_KEY, NO_TIME, UNREADABLE_TIME, Tally
 from spark_emb.reading.arrays import as_strings, binaries, from_numpy, note_where, null_where, to_numpy
 from spark_emb.reading.batches import KNOWN_COLUMNS
 from spark_emb.reading.records import EMPTY, FILE, NO_TEXT, NOTE, NULL, REPAIRED, TEXT
@@ -48,7 +49,7 @@ class Report:
     samples: list[np.ndarray] = field(default_factory=list)  # rows of time, time and arrival
     sample_keys: list[np.ndarray] = field(default_factory=list)
     shown_orders: set[str] = field(default_factory=set)
-    has_ambiguous_dates: bool = False
+    date_shifts: set[float] = field(default_factory=set)  # the extremes of one reading of a date less the other
 
 
 def _without_spelt_nulls(values: pa.Array) -> pa.Array:
@@ -69,15 +70,34 @@ def items_of(batch: pa.RecordBatch, name: str | None) -> pa.Array:
     """Integers if their column has that type, and otherwise strings."""
     texts = batch[TEXT]
     if not is_token_arrays(texts.type):
-        is_typed = name in batch.schema.names and pa.types.is_signed_integer(batch[name].type)
-        if is_typed:  # as in JSON, where the text of a number is its digits
-            return null_where(texts.is_null(), batch[name].cast(pa.int64()))
+        kind = batch[name].type if name in batch.schema.names else pa.null()
+        if pa.types.is_signed_integer(kind) or pa.types.is_floating(kind):  # as in JSON, which has also given its text
+            with contextlib.suppress(pa.ArrowInvalid):
+                return null_where(texts.is_null(), _without_spelt_nulls(batch[name]).cast(pa.int64()))
         return as_strings(_without_spelt_nulls(texts))
     if (pc.max(pc.list_value_length(texts)).as_py() or 0) > 1:
         raise InputError("With --group-by each row must hold one item, but these hold arrays. Leave it out.")
     has_item = to_numpy(pc.list_value_length(texts)) > 0
     places = null_where(from_numpy(~has_item), from_numpy(np.cumsum(has_item) - 1))
     return _without_spelt_nulls(texts.flatten().take(places))
+
+
+def were_repaired(items: pa.Array) -> np.ndarray:
+    if not pa.types.is_string(items.type):
+        return np.zeros(len(items), np.bool_)
+    return to_numpy(pc.match_substring(items, "\ufffd")) > 0
+
+
+def _key_bytes(values: pa.Array) -> pa.Array:
+    """pandas writes 17850.0 for 17850 in a column that has holes."""
+    if isinstance(values, pa.ExtensionArray):  # such as a UUID
+        values = values.storage
+    if "binary" not in str(values.type):
+        values = values.cast(pa.string())
+    spelt = values.cast(pa.binary())
+    if pc.any(pc.ends_with(spelt, ".0")).as_py():
+        return pc.replace_substring_regex(spelt, r"^(\d+)\.0$", r"\1")
+    return spelt
 
 
 def _keys(batch: pa.RecordBatch, names: list[str]) -> tuple[np.ndarray, np.ndarray]:
@@ -89,7 +109,7 @@ def _keys(batch: pa.RecordBatch, names: list[str]) -> tuple[np.ndarray, np.ndarr
             raise InputError(
                 f'The column "{name}" holds arrays or structs. Group by a plain value, such as "{name}.id".'
             )
-        keys = (keys ^ (keys >> np.uint64(29))) * _ODD + hashes_of(as_strings(values))
+        keys = (keys ^ (keys >> np.uint64(29))) * _ODD + hashes_of(_key_bytes(values))
         is_null |= to_numpy(values.is_null()) > 0
     return keys, is_null
 
@@ -107,7 +127,8 @@ def identities(batch: pa.RecordBatch, settings: EventSettings) -> np.ndarray:
 def _usable(batch: pa.RecordBatch, settings: EventSettings, report: Report) -> Events:
     """The report counts the others."""
     items, (keys, has_no_key) = items_of(batch, settings.text_column), _keys(batch, settings.group_by)
-    faults = {NO_ITEM: to_numpy(items.is_null()) > 0, NO_KEY: has_no_key}
+    lacks_column = np.full(len(batch), not set(settings.event_columns) <= set(batch.schema.names))
+    faults = {NO_ITEM: to_numpy(items.is_null()) > 0, NO_COLUMN: lacks_column, NO_KEY: has_no_key}
     times = Times(np.zeros(len(batch)))
     if settings.order_by:
         spelt = _column(batch, settings.order_by)
@@ -118,11 +139,12 @@ def _usable(batch: pa.RecordBatch, settings: EventSettings, report: Report) -> E
     own_notes = null_where(pc.or_(says_no_more, pc.equal(batch[NOTE], REPAIRED).fill_null(False)), batch[NOTE])
     fault_notes = (note_where(from_numpy(rows), fault) for fault, rows in faults.items() if rows.any())
     notes = pc.coalesce(own_notes, *fault_notes, batch[NOTE])
-    report.tally.note(batch[FILE], notes, is_usable.astype(np.int64), np.zeros(len(batch), np.bool_))
+    report.tally.note(batch[FILE], notes, is_usable.astype(np.int64), were_repaired(items))
     report.shown_orders |= times.shown_orders
     readings = [times.month_first] if times.day_first is None else [times.month_first, times.day_first]
     both = np.stack(readings, axis=1)[is_usable]
-    report.has_ambiguous_dates |= bool((both[:, 0] != both[:, -1]).any())
+    if len(shifts := both[:, 0] - both[:, -1]):
+        report.date_shifts |= {shifts.min().round(), shifts.max().round()}
     return Events(keys[is_usable], both, 0, items.filter(from_numpy(is_usable)))
 
 

@@ -1,7 +1,7 @@
 """Read held-out events, or documents, as the pairs of an item and the one after it."""
 
-import contextlib
 import dataclasses
+import re
 from typing import Any
 
 import numpy as np
@@ -16,11 +16,12 @@ from spark_emb.pipeline.tally import described
 from spark_emb.progress import Progress
 from spark_emb.reading.arrays import from_numpy
 from spark_emb.settings import EventSettings
-from spark_emb.storage import Uri
+from spark_emb.storage import Place, Uri
 from spark_emb.text.tokenizer import Tokenizer
 from spark_emb.text.tokens import Tokens
 
 _MOST_PAIRS = 200_000
+_HEADER_CHARACTERS = 200
 
 
 def _pairs_in(chunk: Tokens, share: float) -> tuple[pa.Array, pa.Array]:
@@ -34,7 +35,7 @@ def _pairs_in(chunk: Tokens, share: float) -> tuple[pa.Array, pa.Array]:
 def as_trained(settings: EventSettings, info: dict[str, Any]) -> EventSettings:
     """With the model's own columns, where the settings name none."""
     trained = info.get("settings", {})
-    if settings.group_by or not trained.get("group_by"):
+    if not trained.get("group_by"):
         return settings
     names = ("text_column", "group_by", "order_by", "gap")
     return dataclasses.replace(settings, **{name: getattr(settings, name) or trained.get(name) for name in names})
@@ -51,8 +52,19 @@ def read_successions(engine: Engine, source: Any, tokenizer: Tokenizer, settings
     return Successions(*(pa.concat_arrays(side).to_pylist() for side in zip(*parts, strict=True)))
 
 
+def _is_a_test_of_words(file: Place, settings: EventSettings) -> bool:
+    """Events in three columns look like rated pairs, so the file must also name none of the events' columns."""
+    try:
+        read_items(file)
+    except InputError:
+        return False
+    with file.reading() as local, local.open(encoding="utf-8-sig") as text:
+        first_words = set(re.findall(r"\w+", text.read(_HEADER_CHARACTERS).lower()))
+    return not first_words & {str(name).lower() for name in (settings.text_column, *settings.event_columns)}
+
+
 def events_if_any(engine: Engine, file: Uri, tokenizer: Tokenizer, settings: EventSettings) -> Successions | None:
-    """None unless the settings group events. Also None for a file of analogies or rated pairs, without the columns."""
+    """None unless the settings group events. Also None for a file of analogies or rated pairs."""
     if not settings.group_by:
         return None
     try:
@@ -60,8 +72,6 @@ def events_if_any(engine: Engine, file: Uri, tokenizer: Tokenizer, settings: Eve
             engine, Inputs([file]), tokenizer, dataclasses.replace(settings, format=None, where=None)
         )
     except InputError as error:
-        if "has no column" in str(error):
-            with contextlib.suppress(InputError):
-                read_items(engine.locate(file))
-                return None
+        if "has no column" in str(error) and _is_a_test_of_words(engine.locate(file), settings):
+            return None
         raise

@@ -20,12 +20,11 @@ from spark_emb.pipeline.tally import Tally
 from spark_emb.reading.arrays import from_numpy
 from spark_emb.reading.batches import bounded, new_batch
 from spark_emb.reading.records import Request
+from spark_emb.reading.times import as_seconds
 from spark_emb.settings import EventSettings
 
 _EVENTS_PER_RANGE = 2_000_000
 _LARGEST_UNCUT_SHARE = 0.25  # of a range
-# Of a count since 1970 that is at least this large, how many make a second.
-_UNITS_PER_SECOND = {1e17: 1e9, 1e14: 1e6, 1e11: 1e3}
 
 
 @dataclass(frozen=True)
@@ -39,6 +38,20 @@ class _Part(NamedTuple):
     keys: np.ndarray
     times: np.ndarray
     items: pa.Array
+
+
+class _Gap(NamedTuple):
+    longest: float
+    usual_time: float  # which shows the times' unit; 0 to take them as they are
+
+    @staticmethod
+    def of(sampled_times: np.ndarray, settings: EventSettings) -> "_Gap":
+        longest, is_in_seconds = settings.longest_gap or (np.inf, False)
+        return _Gap(longest, float(np.median(sampled_times)) if is_in_seconds and len(sampled_times) else 0)
+
+    def is_exceeded(self, times: np.ndarray) -> np.ndarray:
+        """Between each time and the next."""
+        return np.diff(as_seconds(times, self.usual_time)) > self.longest
 
 
 def _moments(times: np.ndarray, arrivals: np.ndarray) -> np.ndarray:
@@ -82,7 +95,7 @@ def _dealt(events: Events, ranges: _Ranges, reading: int) -> Iterator[tuple[int,
         yield number, _Part(events.keys[rows], times[rows], events.items.take(from_numpy(rows)))
 
 
-def _as_documents(parts: Iterable[_Part], gap: float) -> Iterator[pa.RecordBatch]:
+def _as_documents(parts: Iterable[_Part], gap: _Gap) -> Iterator[pa.RecordBatch]:
     """The parts come in order of arrival, which the sort keeps among events of one time."""
     if not (parts := list(parts)):
         return
@@ -90,7 +103,7 @@ def _as_documents(parts: Iterable[_Part], gap: float) -> Iterator[pa.RecordBatch
     order = np.lexsort((times, keys))
     keys, times = keys[order], times[order]
     items = joined_items([part.items for part in parts]).take(from_numpy(order))
-    starts = np.flatnonzero((keys[1:] != keys[:-1]) | (np.diff(times) > gap)) + 1
+    starts = np.flatnonzero((keys[1:] != keys[:-1]) | gap.is_exceeded(times)) + 1
     offsets = from_numpy(np.concatenate([[0], starts, [len(keys)]]).astype(np.int32))
     yield from bounded(new_batch("the sessions", pa.ListArray.from_arrays(offsets, items), None, {}, Request(), ()))
 
@@ -105,19 +118,12 @@ def _check_columns(reports: list[Report], settings: EventSettings) -> None:
 def _reading_of_dates(reports: list[Report], column: str | None) -> int:
     """Which of an event's times is the true one."""
     shown = {order for report in reports for order in report.shown_orders}
-    if len(shown) != 1 and any(report.has_ambiguous_dates for report in reports):
+    shifts = {shift for report in reports for shift in report.date_shifts}
+    if len(shown) != 1 and len(shifts) > 1:  # the events of a single day are in one order either way
         raise InputError(
             f'The dates in "{column}" could start with the day or with the month. Write them as in 2011-12-31.'
         )
     return -1 if "day_first" in shown else 0
-
-
-def _gap_in_units_of(times: np.ndarray, settings: EventSettings) -> float:
-    if settings.longest_gap is None:
-        return np.inf
-    gap, is_in_seconds = settings.longest_gap
-    usual = float(np.median(np.abs(times))) if len(times) and is_in_seconds else 0
-    return gap * next((units for least, units in _UNITS_PER_SECOND.items() if usual >= least), 1)
 
 
 def group_events(records: Records, settings: EventSettings) -> Sessions:
@@ -131,7 +137,7 @@ def group_events(records: Records, settings: EventSettings) -> Sessions:
     sample_keys = np.concatenate([np.zeros(0, np.uint64), *(part for report in reports for part in report.sample_keys)])
     times = samples[:, :2][:, reading]
     ranges = _Ranges.from_sample(sample_keys, _moments(times, samples[:, 2]), tally.tokens)
-    gap = _gap_in_units_of(times, settings)
+    gap = _Gap.of(times, settings)
     parts = events.flat(lambda own: _dealt(own, ranges, reading)).exchange(len(ranges))
     events.forget()
     return Sessions(parts.map(lambda _, own: _as_documents(own, gap)), tally, parts.forget)

@@ -12,6 +12,7 @@ from spark_emb.errors import InputError
 from spark_emb.reading.records import EMPTY, MALFORMED, NO_TEXT, NULL, REPAIRED, UNCLOSED, USED
 
 NO_ITEM, NO_KEY, NO_TIME, UNREADABLE_TIME = "null item", "null key", "null time", "unreadable time"
+NO_COLUMN = "no key or time column"
 _FEW = 5  # bad records that even a small file may have, if they are under a quarter of it
 _FAULTS = {
     REPAIRED: "are not valid {encoding} text. Pass --encoding with the file's own, such as cp1252 or utf-16",
@@ -19,12 +20,10 @@ _FAULTS = {
     NO_TEXT: "have no text field. If the field has another name there, pass --text-column",
     NULL: "have a null text. If the column has another name there, pass --text-column",
     UNCLOSED: "open a quote that swallows the rows after it. Mend the file, or pass --format text",
-    NO_ITEM: "have no item. If the column has another name there, pass --text-column",
-    NO_KEY: "have no value to group by. Check --group-by",
-    NO_TIME: "have no time. Check --order-by",
+    NO_COLUMN: "lack a column that --group-by or --order-by names",
     UNREADABLE_TIME: "have an --order-by that is neither a number nor a time such as 2011-12-31 23:59:00",
 }
-_FAULTS_ONLY_IF_IN_ALL = (NULL, NO_ITEM, NO_KEY, NO_TIME)
+_FAULTS_ONLY_IF_IN_ALL = (NULL, NO_COLUMN)
 
 
 @dataclass

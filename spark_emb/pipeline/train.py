@@ -11,10 +11,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from tqdm import tqdm
 
 from spark_emb import settings as groups
-from spark_emb.embedding.folder import MODEL
+from spark_emb.embedding.folder import MODEL_FOLDER
 from spark_emb.embedding.model import Embedding
 from spark_emb.embedding.outline import Outline
 from spark_emb.engines.choosing import run_job
@@ -41,7 +42,7 @@ from spark_emb.text.index import WordIndex
 from spark_emb.text.tokenizer import Tokenizer, new_tokenizer
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.compiling import compiling_meanwhile
-from spark_emb.training.defaults import LARGE_CORPUS, settled
+from spark_emb.training.defaults import settled
 from spark_emb.training.objectives import OBJECTIVES
 from spark_emb.training.shards import Block
 from spark_emb.training.tables import Objective
@@ -110,6 +111,7 @@ class Training:
     def count(self, text: Text) -> Counted:
         with self.progress.stage("count", "Counting"):
             vocabulary, totals = count_vocabulary(self.engine, text, self.settings)
+        pa.default_memory_pool().release_unused()  # the partitions' counts, which NumPy could not reuse
         return Counted(text, vocabulary, totals, int(vocabulary.counts.sum()))
 
     def _find_checkpoints(self, counted: Counted, output: Place) -> None:
@@ -195,8 +197,8 @@ class Training:
         outline = self._outline(counted, plan, objective.rate, state)
         return Trained(self.engine, loop.rounds.sharding, objective, blocks, outline, plan.threads)
 
-    def _settle(self, tokens: int, words: int) -> None:
-        before, self.settings = self.settings, settled(self.settings, tokens, words)
+    def _adopt(self, settings: Settings) -> None:
+        before, self.settings = self.settings, settings
         chosen = [name for name in ("sample", "epochs") if getattr(before, name) is None]
         if chosen:
             self.progress.say("Chose " + " ".join(f"--{name} {getattr(self.settings, name):g}" for name in chosen))
@@ -205,9 +207,11 @@ class Training:
         self, counted: Counted, output: Place | None, deliver: Callable[[Trained], T], start: Start | None = None
     ) -> T:
         """Checkpoints go beside `output`. If an executor is lost with its shards, `deliver` may be called again."""
-        _check_for_contexts(counted.text.tally, self.settings)
-        seen_tokens = LARGE_CORPUS if start else counted.tokens  # a trained model has seen more than this text
-        self._settle(seen_tokens, len(counted.vocabulary))
+        if start:  # a trained model has seen more than this text, and a refresh has checks of its own
+            self._adopt(settled(self.settings))
+        else:
+            _check_for_contexts(counted.text.tally, self.settings)
+            self._adopt(settled(self.settings, counted.tokens, counted.totals.distinct_words))
         with self.progress.stage("encode", f"Encoding {counted.tokens:,} tokens of {len(counted.vocabulary):,} words"):
             if output:
                 self._find_checkpoints(counted, output)
@@ -236,7 +240,7 @@ def _run(
     progress = Progress(settings.quiet)
     target = None if output is None else engine.locate(output)
     if target:
-        MODEL.check(target, settings.overwrite)
+        MODEL_FOLDER.check(target, settings.overwrite)
 
     def deliver(trained: Trained) -> T:
         taken = take(trained)

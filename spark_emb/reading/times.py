@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 _DAY_AND_MONTH = r"^\s*(?P<first>\d\d?)[/.-](?P<second>\d\d?)[/.-]\d\d"
 _MONTHS = 12
+_UNITS_PER_SECOND = {1e17: 1e9, 1e14: 1e6, 1e11: 1e3}  # by the least count since 1970 that they can be
 
 
 class Times(NamedTuple):
@@ -77,3 +78,19 @@ def read_times(values: pa.Array) -> Times:
         with contextlib.suppress(pa.ArrowException):
             return Times(_seconds(texts.cast(pa.timestamp("us", zone))))
     return _spelt_freely(texts)
+
+
+def _from_digits(times: np.ndarray) -> np.ndarray:
+    """Of numbers such as 20111231235900."""
+    year, month, day, hour, minute, second = (times.astype(np.int64) // 100**place for place in range(5, -1, -1))
+    months = (12 * (year - 1970) + month % 100 - 1).astype("datetime64[M]")
+    days = months.astype("datetime64[D]").astype(np.int64) + day % 100 - 1
+    return 86_400 * days + 3600 * (hour % 100) + 60 * (minute % 100) + second % 100
+
+
+def as_seconds(times: np.ndarray, usual: float) -> np.ndarray:
+    """The size of a usual one shows whether numbers spell a date, or count since 1970 and in which unit."""
+    for digits_after_the_year in (4, 10):
+        if 1900 <= usual / 10**digits_after_the_year < 2100:
+            return _from_digits(times * 10 ** (10 - digits_after_the_year))
+    return times / next((units for least, units in _UNITS_PER_SECOND.items() if usual >= least), 1)

@@ -71,13 +71,17 @@ def _fold(
             elif code < 0x80:
                 if code == _AMPERSAND and entities and _is_entity(text, i, len(text)):
                     note |= _IRREGULAR
-                note |= _DAMAGED * (code == 0)  # as in UTF-16 or a binary file
+                if code == 0:  # as in UTF-16 or a binary file
+                    note |= _DAMAGED
                 folded[np.uintp(size)] = _lowered(code, lower_case)
                 size += 1
             else:
                 if kinds[code] == UNSEEN:
                     unseen[code], complete = True, False
-                note |= _IRREGULAR * in_context[code] | _DAMAGED * (code == _REPLACEMENT)
+                if in_context[code]:
+                    note |= _IRREGULAR
+                if code == _REPLACEMENT:
+                    note |= _DAMAGED
                 entry = fold_starts[code]
                 for k in range(pool[entry] if entry else length):
                     folded[np.uintp(size)] = pool[entry + 1 + k] if entry else text[i + k]

@@ -133,7 +133,7 @@ class WordIndex:
         self._size = 0
         self._stored, self._offsets = np.empty(1024, np.uint8), np.zeros(1, np.int64)
         self._hashes = np.zeros(0, np.int64)
-        self._reserve(256 if words is None else 1 << len(words).bit_length())
+        self._reserve(256 if words is None else len(words) + 1)
         if words is not None:
             self.add(words)
 
@@ -150,7 +150,7 @@ class WordIndex:
 
     def _reserve(self, capacity: int) -> None:
         self._offsets, self._hashes = _grown(self._offsets, capacity + 1), _grown(self._hashes, capacity)
-        self._slots = np.full((2 * capacity, 2), _EMPTY, np.int64)
+        self._slots = np.full((1 << (2 * capacity - 1).bit_length(), 2), _EMPTY, np.int64)
         _refill(self._slots, self._hashes[: self._size])
 
     def expect(self, words: int) -> None:

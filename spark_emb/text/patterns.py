@@ -34,6 +34,8 @@ _TAGS = _packed("a b i p u br em hr li ol ul div img span strong")
 _PLACEHOLDER_NAMES = _packed(" ".join(name[1:-1] for name in PLACEHOLDERS))
 _DOMAINS = _packed("com org net edu gov info io uk")
 _WWW = _packed("www")[0]
+_ZERO, _ONE, _TWO = b"012"
+_SIZES_IN_AN_ISO_DATE = 422  # four digits, two and two
 _SHORTEST_REDDIT_NAME = 3
 _DOT, _AT, _COLON, _SLASH, _HYPHEN, _OPEN, _CLOSE, _BLANK, _PLUS, _BACKSLASH, _U = b".@:/-<> +\\u"
 
@@ -132,14 +134,16 @@ def long_number(text: np.ndarray, kinds: np.ndarray, start: int, end: int) -> tu
 
     Nine digits do, and so do seven with a hyphen or after a plus. Years in a row and ISO dates do not.
     """
-    i, digits, shape, years = start, 0, 0, True
+    i, digits, are_years = start, 0, True
+    group_sizes = 0  # a decimal digit for each of the last four groups
     dialled = start > 0 and text[start - 1] == _PLUS
     while True:
         first, size = i, 0
         while kind_at(text, kinds, i, end)[0] == DIGIT:
             i, size = i + decode(text, i, end)[1], size + 1
-        digits, shape = digits + size, (shape * 10 + min(size, 9)) % 10_000
-        years &= size == 4 and (text[first] == 49 or (text[first] == 50 and text[first + 1] == 48))
+        digits += size
+        group_sizes = (group_sizes * 10 + min(size, 9)) % 10_000
+        are_years &= size == 4 and (text[first] == _ONE or (text[first] == _TWO and text[first + 1] == _ZERO))
         gap = i
         while gap < i + 3 and _IS_PHONE_MARK[byte_at(text, gap, end)]:
             gap += 1
@@ -147,7 +151,8 @@ def long_number(text: np.ndarray, kinds: np.ndarray, start: int, end: int) -> tu
             break
         dialled |= text[i] == _HYPHEN
         i = gap
-    return not years and (digits >= 9 or (digits >= 7 and dialled and shape != 422)), i
+    is_short_phone_number = digits >= 7 and dialled and group_sizes != _SIZES_IN_AN_ISO_DATE
+    return not are_years and (digits >= 9 or is_short_phone_number), i
 
 
 @kernel

@@ -24,7 +24,7 @@ def _list_pairs(ids: np.ndarray, offsets: np.ndarray, known: np.ndarray, hashes:
     return count
 
 
-def count_pairs(tokens: Tokens, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def count_adjacent_pairs(tokens: Tokens, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Distinct pairs and their counts. A key is two vocabulary ids, or a negative hash if either word is rare."""
     keys = np.empty(len(tokens.ids), np.int64)
     count = _list_pairs(tokens.ids, tokens.offsets, known, WordIndex(tokens.words).hashes, keys)

@@ -17,8 +17,8 @@ _LARGE_SAMPLE, _SMALL_SAMPLE = 1e-4, 1e-3
 def _sample(tokens: int, words: int) -> float:
     """A small corpus can spare only its most frequent words, and a small vocabulary no word of middling frequency."""
     by_size = _LARGE_SAMPLE * max(1, LARGE_CORPUS / max(tokens, 1))
-    highest = max(_SMALL_SAMPLE, 2 / words)
-    return float(f"{min(by_size, highest, 1):.1g}")
+    by_vocabulary = min(1, 2 / words)
+    return float(f"{max(min(by_size, _SMALL_SAMPLE), by_vocabulary):.1g}")
 
 
 def _epochs(tokens: int) -> int:
@@ -26,7 +26,7 @@ def _epochs(tokens: int) -> int:
     return round(float(np.interp(np.log(max(tokens, 1)), np.log(sizes), epochs)))
 
 
-def settled(settings: Settings, tokens: int = LARGE_CORPUS, words: int = 1) -> Settings:
+def settled(settings: Settings, tokens: int = LARGE_CORPUS, words: int = LARGE_CORPUS) -> Settings:
     if settings.sample is None:
         # Thinning out the best sellers would teach the model that they are not.
         settings = dataclasses.replace(settings, sample=0 if settings.group_by else _sample(tokens, words))

@@ -8,13 +8,13 @@ import numpy as np
 
 from spark_emb.kernels import sgd
 from spark_emb.kernels.layout import aligned_zeros, padded
-from spark_emb.kernels.paragraphs import fit_documents
+from spark_emb.kernels.paragraphs import Visit, fit_documents
 from spark_emb.kernels.sampling import thresholds
 from spark_emb.settings import Settings
 from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
 from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, View, Weights, whole_views
-from spark_emb.training.word2vec import Word2Vec
+from spark_emb.training.word2vec import WindowModel
 
 
 class _Mode(NamedTuple):
@@ -36,9 +36,9 @@ class Doc2Vec(Objective):
         self._mode, self._is_dbow = _MODES[settings.doc_mode], settings.doc_mode == "dbow"
         self._dim, self._seed, self.rate = settings.dim, settings.seed, settings.lr or self._mode.rate
         self.drift = self._mode.drift
-        self._bind(Word2Vec(vocabulary, dataclasses.replace(settings, model="cbow")))
+        self._bind(WindowModel(vocabulary, dataclasses.replace(settings, model="cbow")))
 
-    def _bind(self, cbow: Word2Vec) -> None:
+    def _bind(self, cbow: WindowModel) -> None:
         self._cbow, self.counts = cbow, cbow.counts
         self.tables, self.recipe = cbow.tables, cbow.recipe._replace(fewest_words=1)
         if self._is_dbow:  # documents' vectors are sums of output rows, so those cannot start as zeros
@@ -54,28 +54,30 @@ class Doc2Vec(Objective):
         return own
 
     def learner(self) -> Learner:
-        plan, scratch = sgd.workspace(self.recipe, padded(self._dim), 0)
-        passes = aligned_zeros(1, padded(self._dim)), self._mode.opening, np.array(self._mode.training)
+        plan, scratch = sgd.thread_memory(self.recipe, padded(self._dim), 0)
+        vector, own_rates = aligned_zeros(1, padded(self._dim)), np.array(self._mode.training)
 
         def learn(views: dict[str, View], documents: Documents, first: float, last: float, seed: int) -> Effort:
-            text, tables = (documents.ids, documents.offsets), (views[self.word_table].rows, views["output"].rows)
+            inputs, outputs = views[self.word_table].rows, views["output"].rows
+            visit = Visit(self._mode.opening, own_rates, first, last, seed, alike=False)
             loss, curvature, examples = fit_documents(
-                scratch, plan, self.recipe, *text, *tables, *passes, first, last, seed, False
+                scratch, plan, self.recipe, documents.ids, documents.offsets, inputs, outputs, vector, visit
             )
             return Effort(loss, curvature * (first + last) / 2, examples, documents.tokens)
 
         return learn
 
     def infer(self, weights: Weights, ids: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        plan, scratch = sgd.workspace(self.recipe, padded(self._dim), 0)
+        plan, scratch = sgd.thread_memory(self.recipe, padded(self._dim), 0)
         vectors, views = aligned_zeros(len(offsets) - 1, padded(self._dim)), whole_views(weights)
-        tables, rates = (views[self.word_table].rows, views["output"].rows), np.array(self._mode.inference)
-        frozen = 0.0, rates, 0.0, 0.0, self._seed >> 1, True
-        fit_documents(scratch, plan, self.recipe, ids, offsets, *tables, vectors, *frozen)
+        inputs, outputs = views[self.word_table].rows, views["output"].rows
+        own_rates = np.array(self._mode.inference)
+        frozen = Visit(0.0, own_rates, first_rate=0.0, last_rate=0.0, seed=self._seed >> 1, alike=True)
+        fit_documents(scratch, plan, self.recipe, ids, offsets, inputs, outputs, vectors, frozen)
         # Subsampling may leave nothing of a short text of common words.
         keeping_all = self.recipe._replace(keep=thresholds(np.ones(1)))
         for i in np.flatnonzero(~vectors.any(axis=1) & (np.diff(offsets) > 0)):
-            fit_documents(scratch, plan, keeping_all, ids, offsets[i : i + 2], *tables, vectors[i:], *frozen)
+            fit_documents(scratch, plan, keeping_all, ids, offsets[i : i + 2], inputs, outputs, vectors[i:], frozen)
         return vectors[:, : self._dim]
 
     def exports(self) -> dict[str, Export]:

@@ -15,6 +15,7 @@ from spark_emb.text.vocabulary import Vocabulary
 from spark_emb.training.documents import Documents
 from spark_emb.training.tables import Effort, Export, Learner, Objective, Table, View, Weights, whole_views
 
+# These were fitted to a twentieth of Wikipedia, with 10,000 words.
 _DEFAULT_RATE = 0.04
 _INPUT_GAIN, _HIDDEN_GAIN = 15.0, 0.05  # a word's row is seldom trained, and the hidden layer always
 _INPUT_BOUND = 0.1

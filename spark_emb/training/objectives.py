@@ -8,11 +8,11 @@ from spark_emb.training.doc2vec import Doc2Vec
 from spark_emb.training.glove import Glove
 from spark_emb.training.language import LanguageModel
 from spark_emb.training.tables import Objective
-from spark_emb.training.word2vec import Word2Vec
+from spark_emb.training.word2vec import WindowModel
 
 OBJECTIVES: dict[str, Callable[[Vocabulary, Settings], Objective]] = {
-    "skipgram": Word2Vec,
-    "cbow": Word2Vec,
+    "skipgram": WindowModel,
+    "cbow": WindowModel,
     "glove": Glove,
     "doc2vec": Doc2Vec,
     "ngram-lm": LanguageModel,

@@ -18,6 +18,7 @@ from spark_emb.training.averaging import Changes, average
 from spark_emb.training.documents import Documents
 from spark_emb.training.tables import Effort, Objective, Table, View, Weights, derive_seed, whole_views
 
+# These four were fitted to Wikipedia on two threads.
 PRIVATE_ROWS = 16_384
 _MOST_TOKENS_APART = 3_000_000  # that one thread trains between merges
 _MERGES_PER_EPOCH = 8  # at least

@@ -37,14 +37,14 @@ def keep_probabilities(counts: np.ndarray, sample: float) -> np.ndarray:
     return np.minimum(np.sqrt(ratio) + ratio, 1)
 
 
-class Word2Vec(Objective):
+class WindowModel(Objective):
     """Trains the tables "input" and "output"."""
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self.counts = counts = np.maximum(vocabulary.counts, 1).astype(np.float64)
         keep = keep_probabilities(counts, settings.sample)
         word_share = counts * keep / (counts @ keep)
-        self.softmax_tokens = float(counts @ keep) * (settings.loss == "softmax")
+        self.softmax_tokens = float(counts @ keep) if settings.loss == "softmax" else 0
         self._noise_exponent = settings.noise_exponent
         self.rate = settings.lr or DEFAULT_RATES[settings.model, settings.loss]
         if settings.model == "cbow":
@@ -122,15 +122,17 @@ class Word2Vec(Objective):
         return own
 
     def learner(self) -> Learner:
-        plan, scratch = sgd.workspace(self.recipe, layout.padded(self.tables["input"].dim), self.tables["output"].rows)
+        plan, scratch = sgd.thread_memory(
+            self.recipe, layout.padded(self.tables["input"].dim), self.tables["output"].rows
+        )
 
         stiffness = _CBOW_STIFFNESS if self.recipe.cbow else 1
 
         def learn(views: dict[str, View], documents: Documents, first: float, last: float, seed: int) -> Effort:
             inputs, outputs = views["input"], views["output"]
-            text = documents.ids, documents.offsets
+            ids, offsets = documents.ids, documents.offsets
             loss, curvature, examples = sgd.train_documents(
-                scratch, plan, self.recipe, *text, inputs.rows, outputs.rows, outputs.private, first, last, seed
+                scratch, plan, self.recipe, ids, offsets, inputs.rows, outputs.rows, outputs.private, first, last, seed
             )
             return Effort(loss, stiffness * curvature * (first + last) / 2, examples, documents.tokens)
 

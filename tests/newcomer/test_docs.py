@@ -15,7 +15,7 @@ import pytest
 
 import spark_emb
 from benchmarks import tweet_dump
-from tests import planted, processes
+from tests import elmo_reference, planted, processes
 from tests.processes import ROOT, SPARK_SUBMIT, examples_in
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -49,6 +49,9 @@ def named_files(spark, model, tmp_path_factory):
         "training.csv": "".join(f'"0","{n}","x","y","z","caf\xe9 {text}"\n' for n, text in enumerate(texts)).encode(
             "latin-1"
         ),
+        "events.csv": planted.events().to_csv(index=False).encode(),
+        "later.csv": planted.events(seed=1).to_csv(index=False).encode(),
+        "stock.txt": b"1002\n1003\n1100",
         "questions-words.txt": b"red blue dog cat",
         "men.txt": b"red blue 9\nred dog 1",
     }
@@ -58,6 +61,7 @@ def named_files(spark, model, tmp_path_factory):
     for folder in (ROOT / "jobs", ROOT / "conf"):
         shutil.copytree(folder, home / folder.name)
     shutil.copytree(model, home / "model")
+    elmo_reference.generate(home / "elmo", elmo_reference.TINY)
     with zipfile.ZipFile(home / "crawl-300d-2M.vec.zip", "w") as archive:
         archive.writestr("crawl-300d-2M.vec", "1 2\nred 1 2\n")
     posts = spark.createDataFrame(
@@ -72,6 +76,8 @@ def named_files(spark, model, tmp_path_factory):
 @pytest.fixture
 def at_home(named_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(named_files, tmp_path / "home"))
+    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{tmp_path}/mlflow.db")
 
 
 @pytest.mark.parametrize("code", examples("sh"))
@@ -104,7 +110,7 @@ def test_links_lead_somewhere():
 def test_python_examples_run(spark, at_home, code):
     names = {"dataframe": spark.createDataFrame([(text,) for text in planted.documents(300)], "text string")}
     exec(code, names)
-    assert len(names.get("embedding") or names["model"].embedding) > 100
+    assert "elmo" in names or len(names.get("embedding") or names["model"].embedding) > 100
 
 
 def test_the_spam_example_gives_its_scores(spark, data, monkeypatch, capsys):

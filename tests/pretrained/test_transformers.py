@@ -13,7 +13,7 @@ from sentence_transformers import SentenceTransformer
 from transformers import AutoModel, AutoTokenizer, RobertaConfig
 
 import spark_emb
-from spark_emb.embedding import transformer
+from spark_emb.embedding import contextual
 from spark_emb.errors import ModelError, SettingError
 from tests import processes
 from tests.processes import ROOT
@@ -49,6 +49,15 @@ def test_a_word_is_the_mean_of_its_pieces_in_context(name):
     assert pieces > 1
     assert money[0][1] == pytest.approx(direct(name, TEXTS[1])[first : first + pieces].mean(axis=0), abs=1e-4)
     assert dict(river)["bank"] == pytest.approx(direct(name, TEXTS[0])[first + 2], abs=1e-4)
+
+
+def test_a_layer_is_that_of_the_networks_hidden_states():
+    inputs = AutoTokenizer.from_pretrained(BERT)(TEXTS[0], return_tensors="pt")
+    states = AutoModel.from_pretrained(BERT)(**inputs, output_hidden_states=True).hidden_states
+    for layer in (0, 2):
+        found = spark_emb.load_transformer(BERT).embed([TEXTS[0], TEXTS[1], TEXTS[0]], layer=layer)
+        assert found[0] == pytest.approx(states[layer][0].mean(0).detach().numpy(), abs=1e-4)
+        assert found[2].tolist() == found[0].tolist()
 
 
 @pytest.fixture(scope="module")
@@ -101,7 +110,7 @@ def test_a_dataframe_keeps_its_nulls_and_a_worker_loads_once(spark, folder):
 
     def per_worker(batches):
         list(batches)
-        yield pa.record_batch({"loads": [transformer._network.cache_info().misses]})
+        yield pa.record_batch({"loads": [contextual._network.cache_info().misses]})
 
     counts = [row.loads for row in frame.mapInArrow(per_worker, "loads long").collect()]
     assert 1 <= max(counts) <= 2  # this folder, and the hub's name in the test before
