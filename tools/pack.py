@@ -11,6 +11,7 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+AWS_SERVICES = ("s3", "sts", "sso", "signin")  # the store, and the ways to sign in to it
 # numba takes only code that was compiled for the very CPU it is told of, so the launcher names one of two.
 LAUNCHER = """#!/bin/sh
 root="$(cd "$(dirname "$0")/.." && pwd)"
@@ -32,6 +33,15 @@ def pip(*arguments):
     subprocess.run([sys.executable, "-m", "pip", "-q", *map(str, arguments)], check=True)
 
 
+def prune(libraries):
+    """YARN sets the permissions of every file in turn, before the job can start."""
+    services = (folder for folder in libraries.glob("botocore/data/*/") if not folder.name.startswith(AWS_SERVICES))
+    for folder in [*libraries.rglob("tests/"), *libraries.rglob("include/"), *services]:
+        shutil.rmtree(folder, ignore_errors=True)
+    for stub in list(libraries.rglob("*.pyi")):
+        stub.unlink()
+
+
 if __name__ == "__main__":
     for folder in ("dist", "build"):
         shutil.rmtree(folder, ignore_errors=True)
@@ -43,6 +53,7 @@ if __name__ == "__main__":
     ):
         pip("install", "--target", f"{root}/lib", *(need for need in needs if not need.startswith("pyspark")))
         pip("install", "--target", f"{root}/lib", "--no-deps", *Path("dist").glob("*.whl"))
+        prune(Path(root, "lib"))
         Path(root, "bin").mkdir()
         Path(root, "bin/python").write_text(LAUNCHER.format(*sys.version_info))
         Path(root, "bin/python").chmod(0o755)

@@ -1,9 +1,6 @@
 """A real Connect server in a process of its own, and a client without Java."""
 
 import os
-import socket
-import subprocess
-import time
 
 import pytest
 from pyspark.errors import PySparkException
@@ -12,18 +9,9 @@ from pyspark.sql.connect.conf import RuntimeConf
 from pyspark.sql.connect.dataframe import DataFrame
 
 from spark_emb.engines.spark.connect.workers import Workers
-from tests import processes
+from tests.connect.server import connect_server
 
 NO_JAVA = {"JAVA_HOME": "/nonexistent", "PATH": "/nonexistent"}
-
-
-def _await_port(server, port):
-    while server.poll() is None:
-        with socket.socket() as probe:
-            if probe.connect_ex(("127.0.0.1", port)) == 0:
-                return
-        time.sleep(0.2)
-    raise AssertionError("The Connect server ended.")
 
 
 @pytest.fixture(scope="session")
@@ -32,23 +20,8 @@ def address(tmp_path_factory):
     if given := os.environ.get("SPARK_EMB_CONNECT"):
         yield given
         return
-    port, folder = processes.free_port(), tmp_path_factory.mktemp("server")
-    conf = {
-        "spark.connect.grpc.binding.address": "127.0.0.1",
-        "spark.connect.grpc.binding.port": port,
-        "spark.driver.bindAddress": "127.0.0.1",
-        "spark.driver.memory": "3g",
-        "spark.sql.shuffle.partitions": 4,
-    }
-    command = [*processes.SPARK_SUBMIT, "--master", "local[2]", *(f"--conf={key}={conf[key]}" for key in conf)]
-    command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer", "spark-internal"]
-    with open(folder / "log", "w") as log:
-        server = subprocess.Popen(command, env=processes.environment(), cwd=folder, stdout=log, stderr=log)
-    try:
-        _await_port(server, port)
-        yield f"sc://127.0.0.1:{port}"
-    finally:
-        processes.kill([*processes.family(server), server])
+    with connect_server(tmp_path_factory.mktemp("server")) as own:
+        yield own
 
 
 @pytest.fixture(scope="session")

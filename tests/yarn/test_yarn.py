@@ -43,7 +43,7 @@ def lake(yarn, tmp_path_factory):
     for day in range(2):
         (folder / f"day{day}.txt").write_text("\n".join(planted.documents(seed=day)))
     rare = [" ".join(f"r{10 * line + place}" for place in range(10)) for line in range(40_000)]
-    (folder / "wide.txt").write_text("\n".join((planted.documents() * 50 + rare) * 5))
+    (folder / "wide.txt").write_text("\n".join((planted.documents() * 50 + rare) * 6))
     yarn.hdfs("-put", folder, "/lake")
     return folder
 
