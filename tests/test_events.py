@@ -84,6 +84,18 @@ def test_dates_that_read_both_ways_are_refused(in_process, tmp_path):
         sessions(tmp_path / "a.csv")
 
 
+def test_the_dates_of_a_spreadsheet_need_a_gap_in_days(in_process, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,time\n1,a,40513.35\n1,b,40513.36\n1,c,40513.5\n")
+    with pytest.raises(InputError, match="1800 for seconds, or 0.0208333 for days"):
+        sessions(tmp_path / "a.csv", gap="30m")
+    assert sessions(tmp_path / "a.csv", gap="0.0208333")[0] == [["a", "b"], ["c"]]
+
+
+def test_a_column_of_null_times_is_named(in_process, clicks):
+    with pytest.raises(InputError, match="time"):
+        spark_emb.train(clicks.assign(time=None), quiet=True, **COLUMNS)
+
+
 def test_the_dates_of_one_day_need_no_proof(in_process, tmp_path):
     (tmp_path / "a.csv").write_text("user,item,time\n1,b,1/2/2011 10:05\n1,a,1/2/2011 9:50\n")
     assert sessions(tmp_path / "a.csv", gap="30m")[0] == [["a", "b"]]

@@ -1,7 +1,7 @@
 """Read the words that a search is limited to."""
 
-import contextlib
 import os
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -29,17 +29,31 @@ def _read_column(engine: Engine, source: Any, settings: EventSettings) -> list[s
     return [word.strip() for words, _ in parts for word in words if word.strip()]
 
 
-def read_among(engine: Engine, among: Uri | Iterable[Any], info: dict[str, Any]) -> list[Any]:
-    """A file has a word on each line, or is a table. Its column is the one that the model was trained on, if any."""
-    if not isinstance(among, str | os.PathLike) and not hasattr(among, "columns"):
-        return list(among)
-    source, trained_on = as_source(among), info.get("settings", {}).get("text_column")
-    if trained_on and not trained_on.isdecimal():
-        with contextlib.suppress(InputError):
-            return _read_column(engine, source, EventSettings(text_column=trained_on))
+def _is_header(line: str, column: str) -> bool:
+    cells = [cell.strip(' "').lower() for cell in re.split(r"[,;|\t]", line)]
+    return len(cells) > 1 and column.lower() in cells
+
+
+def _read_lines(engine: Engine, source: Any, column: str) -> list[str]:
     try:
         return _read_column(engine, source, EventSettings())
     except InputError as error:
         if "has no column" not in str(error):
             raise
-        raise InputError(f'--among needs one id on each line, or a column "{trained_on or "text"}".') from None
+        raise InputError(f'--among needs one id on each line, or a column "{column}".') from None
+
+
+def read_among(engine: Engine, among: Uri | Iterable[Any], info: dict[str, Any]) -> list[Any]:
+    """A file has a word on each line, or is a table. Its column is the one that the model was trained on, if any."""
+    if not isinstance(among, str | os.PathLike) and not hasattr(among, "columns"):
+        return list(among)
+    source, column = as_source(among), info.get("settings", {}).get("text_column")
+    if not column or column.isdecimal():
+        return _read_lines(engine, source, "text")
+    try:
+        return _read_column(engine, source, EventSettings(text_column=column))
+    except InputError:
+        lines = _read_lines(engine, source, column)
+        if any(_is_header(line, column) for line in lines):  # so it is a table, and the error says what is wrong
+            raise
+        return lines

@@ -49,6 +49,7 @@ class Report:
     samples: list[np.ndarray] = field(default_factory=list)  # rows of time, time and arrival
     sample_keys: list[np.ndarray] = field(default_factory=list)
     shown_orders: set[str] = field(default_factory=set)
+    has_numbers: bool = False  # for times
     date_shifts: set[float] = field(default_factory=set)  # the extremes of one reading of a date less the other
 
 
@@ -141,6 +142,7 @@ def _usable(batch: pa.RecordBatch, settings: EventSettings, report: Report) -> E
     notes = pc.coalesce(own_notes, *fault_notes, batch[NOTE])
     report.tally.note(batch[FILE], notes, is_usable.astype(np.int64), were_repaired(items))
     report.shown_orders |= times.shown_orders
+    report.has_numbers |= times.are_numbers
     readings = [times.month_first] if times.day_first is None else [times.month_first, times.day_first]
     both = np.stack(readings, axis=1)[is_usable]
     if len(shifts := both[:, 0] - both[:, -1]):

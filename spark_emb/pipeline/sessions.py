@@ -20,11 +20,12 @@ from spark_emb.pipeline.tally import Tally
 from spark_emb.reading.arrays import from_numpy
 from spark_emb.reading.batches import bounded, new_batch
 from spark_emb.reading.records import Request
-from spark_emb.reading.times import as_seconds
+from spark_emb.reading.times import SECONDS_A_DAY, as_seconds
 from spark_emb.settings import EventSettings
 
 _EVENTS_PER_RANGE = 2_000_000
 _LARGEST_UNCUT_SHARE = 0.25  # of a range
+_SPREADSHEET_DATES = range(30_000, 55_000)  # the years 1982 to 2050
 
 
 @dataclass(frozen=True)
@@ -45,9 +46,17 @@ class _Gap(NamedTuple):
     usual_time: float  # which shows the times' unit; 0 to take them as they are
 
     @staticmethod
-    def of(sampled_times: np.ndarray, settings: EventSettings) -> "_Gap":
+    def of(sampled_times: np.ndarray, are_numbers: bool, settings: EventSettings) -> "_Gap":
         longest, is_in_seconds = settings.longest_gap or (np.inf, False)
-        return _Gap(longest, float(np.median(sampled_times)) if is_in_seconds and len(sampled_times) else 0)
+        if not is_in_seconds or not len(sampled_times):
+            return _Gap(longest, 0)
+        usual_time = float(np.median(sampled_times))
+        if are_numbers and int(usual_time) in _SPREADSHEET_DATES:
+            raise InputError(
+                f'The numbers in "{settings.order_by}" could count seconds, or days as the dates of a spreadsheet do. '
+                f"Give --gap in their unit: {longest:g} for seconds, or {longest / SECONDS_A_DAY:.6g} for days."
+            )
+        return _Gap(longest, usual_time)
 
     def is_exceeded(self, times: np.ndarray) -> np.ndarray:
         """Between each time and the next."""
@@ -137,7 +146,7 @@ def group_events(records: Records, settings: EventSettings) -> Sessions:
     sample_keys = np.concatenate([np.zeros(0, np.uint64), *(part for report in reports for part in report.sample_keys)])
     times = samples[:, :2][:, reading]
     ranges = _Ranges.from_sample(sample_keys, _moments(times, samples[:, 2]), tally.tokens)
-    gap = _Gap.of(times, settings)
+    gap = _Gap.of(times, any(report.has_numbers for report in reports), settings)
     parts = events.flat(lambda own: _dealt(own, ranges, reading)).exchange(len(ranges))
     events.forget()
     return Sessions(parts.map(lambda _, own: _as_documents(own, gap)), tally, parts.forget)

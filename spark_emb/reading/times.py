@@ -9,7 +9,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 _DAY_AND_MONTH = r"^\s*(?P<first>\d\d?)[/.-](?P<second>\d\d?)[/.-]\d\d"
+_NUMBER = r"^\s*\d+(\.\d+)?\s*$"
 _MONTHS = 12
+SECONDS_A_DAY = 86_400
 _UNITS_PER_SECOND = {1e17: 1e9, 1e14: 1e6, 1e11: 1e3}  # by the least count since 1970 that they can be
 
 
@@ -19,6 +21,7 @@ class Times(NamedTuple):
     month_first: np.ndarray
     day_first: np.ndarray | None = None
     shown_orders: frozenset[str] = frozenset()  # of those two names, as some value proves
+    are_numbers: bool = False  # so their unit is not known
 
 
 def _floats(values: pa.Array) -> np.ndarray:
@@ -57,7 +60,7 @@ def _spelt_freely(texts: pa.Array) -> Times:
     could_be_either = ~np.isnan(first)
     month_first = _parsed(distinct, np.zeros(len(distinct), np.bool_))[rows]
     if not could_be_either.any():
-        return Times(month_first)
+        return Times(month_first, are_numbers=pc.any(pc.match_substring_regex(distinct, _NUMBER)).as_py())
     proofs = {"day_first": any(first > _MONTHS), "month_first": any(second > _MONTHS)}
     if pc.any(pc.match_substring_regex(distinct, r"^\s*\d\d?\.\d\d?\.\d\d")).as_py():
         proofs["day_first"] = True  # nobody who writes dots puts the month first
@@ -70,7 +73,7 @@ def read_times(values: pa.Array) -> Times:
     if pa.types.is_temporal(kind):
         return Times(_seconds(values))
     with contextlib.suppress(pa.ArrowException):
-        return Times(_floats(values))
+        return Times(_floats(values), are_numbers=True)
     if pa.types.is_nested(kind):
         return Times(np.full(len(values), np.nan))
     texts = values.cast(pa.string())
@@ -85,7 +88,7 @@ def _from_digits(times: np.ndarray) -> np.ndarray:
     year, month, day, hour, minute, second = (times.astype(np.int64) // 100**place for place in range(5, -1, -1))
     months = (12 * (year - 1970) + month % 100 - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]").astype(np.int64) + day % 100 - 1
-    return 86_400 * days + 3600 * (hour % 100) + 60 * (minute % 100) + second % 100
+    return SECONDS_A_DAY * days + 3600 * (hour % 100) + 60 * (minute % 100) + second % 100
 
 
 def as_seconds(times: np.ndarray, usual: float) -> np.ndarray:
