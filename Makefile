@@ -1,16 +1,23 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= PYENV_VERSION=3.15 python3.15
 BIN := .venv/bin
 BENCH ?= training
 GB ?= 5
 SEAWEEDFS := .cache/seaweedfs
-.PHONY: install demo test test-quality test-cluster test-bounds test-spark35 test-lake test-newcomer test-transformers test-connect test-yarn test-newest test-arm lint bench bench-scale dist
+.PHONY: install demo test test-quality test-cluster test-bounds test-lake test-newcomer test-transformers test-connect test-yarn test-newest test-arm lint bench bench-scale dist
 
 install: .venv/.installed
 
 .venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -e .
-	$(BIN)/python -m spark_emb.engines.spark.java >/dev/null 2>&1 || $(BIN)/python tools/conda_install.py .venv/conda 'openjdk=17'
+	$(BIN)/python -m spark_emb.engines.spark.java >/dev/null 2>&1 || $(BIN)/python tools/conda_install.py .venv/conda 'openjdk=25'
+	touch $@
+
+.venv/.test-extra .venv/.bench-extra: .venv/.gensim
+
+.venv/.gensim: | .venv/.installed
+	tools/install_gensim.sh $(BIN)/python
 	touch $@
 
 .venv/.%-extra: .venv/.installed
@@ -45,16 +52,10 @@ test-newcomer: dist .venv/.test-extra .venv/.examples-extra
 test-bounds: .venv/.test-extra
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/test_*kernels.py tests/test_averaging.py tests/test_tokenizers.py
 
-.cache/spark35/.installed: pyproject.toml
-	$(call environment,.cache/spark35,-e '.[test]' 'pyspark==3.5.*')
-
-test-spark35: install .cache/spark35/.installed
-	$(WITH_JAVA) .cache/spark35/bin/pytest -q -n 2 --dist worksteal $(filter-out %_kernels.py,$(wildcard tests/test_*.py))
-	$(WITH_JAVA) .cache/spark35/bin/pytest -q tests/cluster
-
 # The newest Spark that both Delta and Iceberg support.
-.cache/lake/.installed: pyproject.toml
+.cache/lake/.installed: pyproject.toml | install
 	$(call environment,.cache/lake,-e . pytest hypothesis psutil 'pyspark==4.1.*')
+	.cache/lake/bin/python -m spark_emb.engines.spark.java >/dev/null 2>&1 || $(BIN)/python tools/conda_install.py .cache/lake/conda 'openjdk=21'
 
 .cache/airflow/.installed:
 	$(call environment,.cache/airflow,'apache-airflow-core>=3.2' apache-airflow-providers-apache-spark)
@@ -63,7 +64,7 @@ $(SEAWEEDFS)/bin/weed: | install
 	$(BIN)/python tools/conda_install.py $(SEAWEEDFS) seaweedfs
 
 test-lake: dist .cache/lake/.installed .cache/airflow/.installed $(SEAWEEDFS)/bin/weed
-	$(WITH_JAVA) .cache/lake/bin/pytest -q tests/lake
+	JAVA_HOME="$$(.cache/lake/bin/python -m spark_emb.engines.spark.java)" .cache/lake/bin/pytest -q tests/lake
 
 test-connect: .venv/.test-extra .venv/.connect-extra
 	$(BIN)/pytest -q tests/connect
@@ -81,16 +82,18 @@ MINI_CLUSTER = org.apache.hadoop:hadoop-client-minicluster:$(HADOOP) org.bouncyc
 test-yarn: dist .venv/.test-extra .cache/yarn/.installed
 	$(BIN)/pytest -q tests/yarn
 
-# The newest Python that numba supports.
-.cache/newest/.installed: pyproject.toml | install
-	$(BIN)/python tools/conda_install.py .cache/python 'python=3.15'
-	.cache/python/bin/python -m venv .cache/newest && .cache/newest/bin/pip install -q -e '.[test]' && touch $@
+# The newest Python that numba supports. h5py has no build for it, so ELMo's tests are left out.
+.cache/newest/.installed: pyproject.toml
+	$(NEWEST_PYTHON) -m venv .cache/newest
+	tools/install_gensim.sh .cache/newest/bin/python
+	.cache/newest/bin/pip install -q -e '.[index,plot]' fasttext hypothesis playwright psutil pytest pytest-xdist
+	touch $@
 
 test-newest: .cache/newest/.installed
-	$(WITH_JAVA) .cache/newest/bin/pytest -q -n 2 --dist worksteal tests/test_*.py tests/reading
+	$(WITH_JAVA) .cache/newest/bin/pytest -q -n 2 --dist worksteal $(filter-out %_elmo.py,$(wildcard tests/test_*.py)) tests/reading
 
-.cache/arm/python:
-	tools/arm_python.sh .cache/arm
+.cache/arm/python: | install
+	tools/arm_python.sh $(BIN)/python .cache/arm
 
 # Needs Debian, with qemu-user-static.
 test-arm: .cache/arm/python

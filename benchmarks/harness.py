@@ -94,7 +94,7 @@ def _highest_resident(process):
     try:
         status = Path(f"/proc/{process.pid}/status").read_text()
         return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9 if "python" in process.name() else 0
-    except (psutil.Error, OSError, TypeError):
+    except psutil.Error, OSError, TypeError:
         return 0
 
 

@@ -6,18 +6,13 @@ import io
 import lzma
 import re
 import struct
-import sys
 import zlib
 from collections.abc import Callable, Iterator
+from compression import zstd
 from typing import Any, Protocol
 
 import cramjam
 from isal import igzip, igzip_lib
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 BLOCK_BYTES = 1 << 20
 SUFFIXES = {

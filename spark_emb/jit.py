@@ -68,7 +68,7 @@ class _Locator(caching._CacheLocator):
         return "0"
 
     @classmethod
-    def from_function(cls, function: Any, file: str) -> "_Locator":
+    def from_function(cls, function: Any, file: str) -> _Locator:
         return cls(function, file)
 
 

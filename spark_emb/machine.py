@@ -7,10 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
-_Item = TypeVar("_Item")
-_Result = TypeVar("_Result")
 _MEMORY_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")  # cgroup v2 and v1
 _CPU_LIMITS = (
     ("/sys/fs/cgroup/cpu.max",),
@@ -36,13 +33,13 @@ def usable_memory() -> int:
     return memory
 
 
-def in_order(function: Callable[[_Item], _Result], items: Iterable[_Item], threads: int) -> Iterator[_Result]:
+def in_order[Item, Result](function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
     """As `map` on several threads, reading only a little ahead. The function should release the GIL."""
     if threads == 1:
         yield from map(function, items)
         return
     with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[_Result]] = deque()
+        running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(function, item))
             if len(running) > threads:

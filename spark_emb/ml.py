@@ -184,7 +184,7 @@ class Word2VecModel(Model, _Word2VecParams, DefaultParamsReadable["Word2VecModel
         return _ModelWriter(self)
 
     @classmethod
-    def read(cls) -> "_ModelReader":
+    def read(cls) -> _ModelReader:
         return _ModelReader(cls)
 
 
@@ -231,7 +231,7 @@ class Word2Vec(Estimator[Word2VecModel], _Word2VecParams, DefaultParamsReadable[
         return _Writer(self)
 
     @classmethod
-    def read(cls) -> DefaultParamsReader["Word2Vec"]:
+    def read(cls) -> DefaultParamsReader[Word2Vec]:
         """Spelt out, since through Spark Connect pyspark would look for the stage in Java."""
         return DefaultParamsReader(cls)
 

@@ -70,8 +70,7 @@ def test_every_kind_of_file_arrives_with_its_rows_numbered(spark, lake, cli, tmp
 def test_a_cut_file_is_named(spark, lake, tmp_path, monkeypatch, whole_bytes):
     (tmp_path / "a.txt.gz").write_bytes(gzip.compress(LINES)[:-500])
     monkeypatch.setattr(inputs, "_WHOLE_BYTES", whole_bytes)
-    name = "file of the input" if spark.version < "4" and not whole_bytes else r"a\.txt\.gz"
-    with pytest.raises(InputError, match=f"{name} is cut short"):
+    with pytest.raises(InputError, match=r"a\.txt\.gz is cut short"):
         spark_emb.train(f"{lake}/a.txt.gz", **planted.SMALL)
 
 

@@ -29,7 +29,7 @@ def usr(tmp_path, monkeypatch):
 
 def test_a_stub_leads_to_the_real_home(usr, tmp_path, monkeypatch):
     home = tmp_path / "Java Machines/Contents/Home"
-    apples_stub(usr, home, "21.0.2")
+    apples_stub(usr, home, "25.0.3")
     assert java_home() == home
     monkeypatch.setenv("JAVA_HOME", str(usr))
     assert java_home() == home
@@ -37,7 +37,7 @@ def test_a_stub_leads_to_the_real_home(usr, tmp_path, monkeypatch):
 
 def test_a_stub_for_an_old_java_is_refused(usr, tmp_path):
     apples_stub(usr, tmp_path / "home", "1.8.0_402")
-    with pytest.raises(TrainingError, match="needs Java 17"):
+    with pytest.raises(TrainingError, match="needs Java 25"):
         java_home()
 
 
@@ -45,5 +45,5 @@ def test_a_stub_without_a_java_gives_way_to_the_installed_one(usr, tmp_path):
     program(usr / "bin/java", "echo 'Unable to locate a Java Runtime.' >&2; exit 1")
     home = tmp_path / "conda/lib/jvm"
     program(home / "bin/java", "exit 1")
-    (home / "release").write_text('JAVA_VERSION="17.0.9"\n')
+    (home / "release").write_text('JAVA_VERSION="25.0.1"\n')
     assert java_home() == home

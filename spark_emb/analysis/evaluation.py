@@ -62,7 +62,7 @@ def read_items(place: Place) -> list[list[str]]:
         rows = [(number, _fields(line)) for number, line in enumerate(lines, 1) if not line.startswith(("#", ":"))]
     except OSError as error:
         raise InputError(f"Cannot read {place}: {error}") from error
-    except (ValueError, csv.Error):
+    except ValueError, csv.Error:
         raise InputError(f"Cannot read {place} as UTF-8 text with short lines. Save it as UTF-8.") from None
     rows = [(number, row) for number, row in rows if row]
     fits = max(_is_pair, _is_analogy, key=lambda test: sum(test(row) for _, row in rows))

@@ -4,11 +4,11 @@ import argparse
 import dataclasses
 import json
 from collections.abc import Callable, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 from spark_emb.settings import Declaration, Declared, flag
 
-Commands: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Commands = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def add_command(commands: Commands, run: Callable[[argparse.Namespace], object]) -> argparse.ArgumentParser:

@@ -1,5 +1,7 @@
 """The commands that read a model. Only a table of neighbours, or events that need Spark, start Java."""
 
+from __future__ import annotations
+
 import argparse
 import dataclasses
 import sys
@@ -25,7 +27,7 @@ def _as_lines(found: list[tuple[str, float]], indent: str = "") -> list[str]:
     return [f"{indent}{value:.3f}  {printable(word)}" for word, value in found]
 
 
-def _read_among(file: str, embedding: "Embedding") -> list[str]:
+def _read_among(file: str, embedding: Embedding) -> list[str]:
     from spark_emb.engines.choosing import run_job
     from spark_emb.pipeline.among import read_among
 
@@ -71,7 +73,7 @@ def next_(arguments: argparse.Namespace) -> None:
     show(arguments, _as_json(found, "probability"), _as_lines(found))
 
 
-def _score_line(score: "Score") -> str:
+def _score_line(score: Score) -> str:
     value = "unknown" if score.score is None else f"{score.score:.4f}"
     beside = "" if score.popularity is None else f", against {score.popularity:.4f} by popularity"
     covering = f"covering {score.covered:,} of {score.items:,} ({score.covered / score.items:.1%})"

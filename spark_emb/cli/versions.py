@@ -1,5 +1,7 @@
 """The commands that look after a store."""
 
+from __future__ import annotations
+
 import argparse
 import dataclasses
 from pathlib import Path
@@ -29,7 +31,7 @@ def compare(arguments: argparse.Namespace) -> None:
     show(arguments, dataclasses.asdict(found), map(printable, lines))
 
 
-def _store(name: str) -> tuple["Store", str | None]:
+def _store(name: str) -> tuple[Store, str | None]:
     from spark_emb.lake.store import split_version
 
     store, version = split_version(name)

@@ -89,7 +89,7 @@ class _Cell(NamedTuple):
     projection: np.ndarray | None
 
     @staticmethod
-    def of(weights: dict[str, np.ndarray], name: str) -> "_Cell":
+    def of(weights: dict[str, np.ndarray], name: str) -> _Cell:
         size = len(weights[f"{name}/B"]) // 4
         # The parts are the input gate, the new content, the forget gate and the output gate.
         scales = np.repeat(np.array([0.5, 1, 0.5, 0.5], np.float32), size)

@@ -67,7 +67,7 @@ class ElmoFiles:
                 file.visit(names.append)
                 self._check({name: file[name].shape for name in names if isinstance(file[name], h5py.Dataset)})
                 yield file
-        except (OSError, RuntimeError, KeyError, TypeError, ValueError):
+        except OSError, RuntimeError, KeyError, TypeError, ValueError:
             raise ModelError(f"{self.weights} is damaged, or is not an HDF5 file. Fetch it again.") from None
 
     def _check(self, found: dict[str, tuple[int, ...]]) -> None:
@@ -144,7 +144,7 @@ def find_elmo(folder: Path) -> ElmoFiles:
         files = _described(json.loads(options.read_bytes()), weights)
     except KeyError as error:
         raise ModelError(f"{options} lacks {error}, so it does not describe ELMo with character inputs.") from None
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
+    except ValueError, TypeError, AttributeError, OverflowError, RecursionError:
         raise ModelError(f"{options} is damaged: it is not JSON, or has an impossible value. Fetch it again.") from None
     with files.opened():
         return files

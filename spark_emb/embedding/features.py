@@ -1,5 +1,7 @@
 """Document features, over Arrow batches. Every interface comes through here."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator
@@ -28,7 +30,7 @@ _DOCUMENTS_AT_ONCE, _INFERRED_AT_ONCE = 10_000, 1000
 class Featurizer:
     """Holds only what its features need, since it is sent to the executors."""
 
-    def __init__(self, embedding: "Embedding", settings: EmbedSettings) -> None:
+    def __init__(self, embedding: Embedding, settings: EmbedSettings) -> None:
         self.kind = settings.as_ or ("document" if embedding.model == "doc2vec" else "mean")
         self.length, self.dim = settings.length, embedding.dim
         if self.kind == "words":

@@ -7,7 +7,7 @@ import hashlib
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -24,18 +24,17 @@ _FILE_BYTES = 32 << 20
 _FILES_AT_ONCE = 4
 _READ_ATTEMPTS = 5
 WriteOthers = Callable[[Place, str], dict[str, str]]
-_Read = TypeVar("_Read")
 
 
 class ModelReplacedError(ModelError):
     """Another model took the folder after this one's manifest was read."""
 
 
-def retried_if_replaced(read: Callable[[Place], _Read]) -> Callable[[Place], _Read]:
+def retried_if_replaced[Read](read: Callable[[Place], Read]) -> Callable[[Place], Read]:
     """Makes a function that reads a model start again when an overwrite overtakes it."""
 
     @functools.wraps(read)
-    def retrying(folder: Place) -> _Read:
+    def retrying(folder: Place) -> Read:
         for _ in range(_READ_ATTEMPTS - 1):
             with contextlib.suppress(ModelReplacedError):
                 return read(folder)

@@ -30,7 +30,7 @@ class Forgotten:
     digests: frozenset[str] = frozenset()
 
     @staticmethod
-    def of(words: Iterable[str], tokenizer: Tokenizer) -> "Forgotten":
+    def of(words: Iterable[str], tokenizer: Tokenizer) -> Forgotten:
         """Each as given, and as the tokenizer would spell it."""
         from spark_emb.text.patterns import PLACEHOLDERS  # loads numba
 

@@ -1,5 +1,7 @@
 """A trained or imported embedding."""
 
+from __future__ import annotations
+
 import functools
 import os
 from collections import ChainMap
@@ -117,7 +119,7 @@ class Embedding:
         return NgramVectors(tuple(settings["ngrams"]), settings["buckets"], table["bucket"].to_numpy(), rows)
 
     @functools.cached_property
-    def paragraphs(self) -> "ParagraphVectors":
+    def paragraphs(self) -> ParagraphVectors:
         from spark_emb.embedding.paragraphs import ParagraphVectors  # numba is slow to import
 
         return ParagraphVectors(self)

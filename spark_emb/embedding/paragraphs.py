@@ -1,5 +1,7 @@
 """Infer documents' vectors from a stored doc2vec model."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class ParagraphVectors:
-    def __init__(self, embedding: "Embedding") -> None:
+    def __init__(self, embedding: Embedding) -> None:
         if embedding.model != "doc2vec":
             raise SettingError("--as document needs a doc2vec model or a transformer. For this model, pass --as mean.")
         self._objective = Doc2Vec(embedding.vocabulary, Settings(**embedding.info["settings"]))

@@ -26,7 +26,7 @@ class Rows(NamedTuple):
     scales: np.ndarray | None = None
     biases: np.ndarray | None = None
 
-    def only(self, ids: np.ndarray) -> "Rows":
+    def only(self, ids: np.ndarray) -> Rows:
         return Rows(*(None if array is None else array[ids] for array in self))  # type: ignore[arg-type]
 
     def scores(self, queries: np.ndarray, some: slice) -> np.ndarray:

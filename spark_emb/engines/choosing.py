@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from spark_emb.engines.interface import Engine, NeedsSparkError, T
+from spark_emb.engines.interface import Engine, NeedsSparkError
 from spark_emb.engines.process import ProcessEngine
 from spark_emb.settings import RunSettings
 from spark_emb.storage import Uri
@@ -36,7 +36,7 @@ def spark_is_about() -> bool:
     return is_running or connect_session() is not None or "PYSPARK_GATEWAY_PORT" in os.environ
 
 
-def run_job(job: Callable[[Engine], T], settings: RunSettings, output: Uri | None = None) -> T:
+def run_job[T](job: Callable[[Engine], T], settings: RunSettings, output: Uri | None = None) -> T:
     """A job meets what needs Spark before it does any work, so starting it again there costs nothing."""
     prefers_spark = bool(settings.master or settings.conf) or spark_is_about()
     if settings.engine == "process" or (settings.engine is None and not prefers_spark):

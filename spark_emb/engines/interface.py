@@ -5,7 +5,7 @@ import contextlib
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import pyarrow as pa
 
@@ -14,11 +14,8 @@ from spark_emb.reading.files import InputFile
 from spark_emb.reading.records import Request
 from spark_emb.storage import Place, Uri
 
-T = TypeVar("T")
-U = TypeVar("U")
-T_co = TypeVar("T_co", covariant=True)
 # Given a partition's number and its values, the values of the same partition of the result.
-Task = Callable[[int, Iterator[T]], Iterable[U]]
+type Task[T, U] = Callable[[int, Iterator[T]], Iterable[U]]
 
 
 class NeedsSparkError(SettingError):
@@ -46,10 +43,10 @@ class Cluster:
         return self.executors * max(1, self.cores // self.least_cores)
 
 
-class Shared(Protocol[T_co]):
+class Shared[T](Protocol):
     """A broadcast value. Open it inside the task, and leave it unchanged."""
 
-    def open(self) -> T_co: ...
+    def open(self) -> T: ...
 
 
 class File(NamedTuple):
@@ -57,7 +54,7 @@ class File(NamedTuple):
     content: Any  # any buffer of bytes
 
 
-class Dataset(abc.ABC, Generic[T]):
+class Dataset[T](abc.ABC):
     """Values in numbered partitions. A task never changes the values that it is given."""
 
     @property
@@ -66,26 +63,26 @@ class Dataset(abc.ABC, Generic[T]):
         """Of a dataset that comes straight from Spark's readers, ask only once it is kept or exchanged."""
 
     @abc.abstractmethod
-    def map(self, task: Task[T, U], cores: int = 1) -> "Dataset[U]":
+    def map[U](self, task: Task[T, U], cores: int = 1) -> Dataset[U]:
         """Lazily. Each task gets `cores` to itself where the engine can arrange that."""
 
     @abc.abstractmethod
-    def exchange(self: "Dataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> "Dataset[U]":
+    def exchange[U](self: Dataset[tuple[int, U]], partitions: int, ordered: bool = True) -> Dataset[U]:
         """Send each value to the partition that it is paired with. If `ordered`, earlier senders' come first."""
 
     @abc.abstractmethod
-    def fork(self: "Dataset[tuple[int, Any]]", branches: int, forget_origin: bool = False) -> list["Dataset[Any]"]:
+    def fork(self: Dataset[tuple[int, Any]], branches: int, forget_origin: bool = False) -> list[Dataset[Any]]:
         """Compute once and keep, as a dataset for each number that the values are paired with.
 
         With `forget_origin` a lost partition is not computed again: using it raises LostPartitionError.
         """
 
     @abc.abstractmethod
-    def keep(self) -> "Dataset[T]":
+    def keep(self) -> Dataset[T]:
         """Compute once, however often the result is used."""
 
     @abc.abstractmethod
-    def chain(self, *others: "Dataset[Any]") -> "Dataset[Any]":
+    def chain(self, *others: Dataset[Any]) -> Dataset[Any]:
         """Each partition's values, and then those of the same partition of each of the others."""
 
     @abc.abstractmethod
@@ -104,10 +101,10 @@ class Dataset(abc.ABC, Generic[T]):
         """A hint: all that is made from this dataset has been exchanged or forked, so only a retry can need it."""
         return
 
-    def each(self, function: Callable[[T], U]) -> "Dataset[U]":
+    def each[U](self, function: Callable[[T], U]) -> Dataset[U]:
         return self.map(lambda _, values: map(function, values))
 
-    def flat(self, function: Callable[[T], Iterable[U]]) -> "Dataset[U]":
+    def flat[U](self, function: Callable[[T], Iterable[U]]) -> Dataset[U]:
         return self.map(lambda _, values: (result for value in values for result in function(value)))
 
 
@@ -192,15 +189,15 @@ class Engine(abc.ABC):
     def sql(self) -> Sql: ...
 
     @abc.abstractmethod
-    def spread(self, items: Sequence[T]) -> Dataset[T]:
+    def spread[T](self, items: Sequence[T]) -> Dataset[T]:
         """A partition for each item."""
 
     @abc.abstractmethod
-    def union(self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
+    def union[T](self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
         """The partitions of one after those of another."""
 
     @abc.abstractmethod
-    def broadcast(self, value: T) -> Shared[T]: ...
+    def broadcast[T](self, value: T) -> Shared[T]: ...
 
     @abc.abstractmethod
     def locate(self, uri: Uri) -> Place: ...

@@ -7,11 +7,11 @@ import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from spark_emb.engines.interface import Cluster, Dataset, Engine, File, NeedsSparkError, Records, Sql, T, Task, U
+from spark_emb.engines.interface import Cluster, Dataset, Engine, File, NeedsSparkError, Records, Sql, Task
 from spark_emb.engines.parcels import Allowance, Shelf, pack
 from spark_emb.machine import usable_cores, usable_memory
 from spark_emb.reading.files import InputFile, list_files
@@ -23,17 +23,17 @@ _KEPT_IN_MEMORY = 320 << 20
 
 
 @dataclass(frozen=True)
-class _Shared(Generic[T]):
+class _Shared[T]:
     value: T
 
     def open(self) -> T:
         return self.value
 
 
-class _Dataset(Dataset[T]):
+class _Dataset[T](Dataset[T]):
     def __init__(
         self,
-        engine: "ProcessEngine",
+        engine: ProcessEngine,
         partitions: int,
         compute: Callable[[int], Iterable[T]],
         cores: int = 1,
@@ -52,7 +52,7 @@ class _Dataset(Dataset[T]):
                 raise CancelledError
             yield value
 
-    def _in_every_partition(self, use: Callable[[Iterator[T]], U]) -> list[U]:
+    def _in_every_partition[U](self, use: Callable[[Iterator[T]], U]) -> list[U]:
         self._engine.stopping.clear()
         with ThreadPoolExecutor(max(1, usable_cores() // self._cores)) as pool:
             try:
@@ -67,28 +67,28 @@ class _Dataset(Dataset[T]):
                 pool.shutdown(cancel_futures=True)
                 raise
 
-    def _shelved(self: "_Dataset[tuple[int, Any]]") -> tuple[Shelf, list[list[tuple[int, int]]]]:
+    def _shelved(self: _Dataset[tuple[int, Any]]) -> tuple[Shelf, list[list[tuple[int, int]]]]:
         """For each partition, its values' keys and their numbers on the shelf."""
         shelf = self._engine.new_shelf()
         return shelf, self._in_every_partition(lambda pairs: [(key, shelf.put(pack(value))) for key, value in pairs])
 
-    def _from_shelf(self, shelf: Shelf, numbers: list[list[int]]) -> "_Dataset[Any]":
+    def _from_shelf(self, shelf: Shelf, numbers: list[list[int]]) -> _Dataset[Any]:
         return _Dataset(self._engine, len(numbers), lambda partition: map(shelf.get, numbers[partition]), shelf=shelf)
 
-    def map(self, task: Task[T, U], cores: int = 1) -> "_Dataset[U]":
+    def map[U](self, task: Task[T, U], cores: int = 1) -> _Dataset[U]:
         def compute(partition: int) -> Iterable[U]:
             return task(partition, self.values(partition))
 
         return _Dataset(self._engine, self._partitions, compute, max(cores, self._cores))
 
-    def exchange(self: "_Dataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> Dataset[U]:
+    def exchange[U](self: _Dataset[tuple[int, U]], partitions: int, ordered: bool = True) -> Dataset[U]:
         shelf, sent = self._shelved()
         received: list[list[int]] = [[] for _ in range(partitions)]
         for partition, number in itertools.chain.from_iterable(sent):
             received[partition].append(number)
         return self._from_shelf(shelf, received)
 
-    def fork(self: "_Dataset[tuple[int, Any]]", branches: int, forget_origin: bool = False) -> list[Dataset[Any]]:
+    def fork(self: _Dataset[tuple[int, Any]], branches: int, forget_origin: bool = False) -> list[Dataset[Any]]:
         shelf, made = self._shelved()
         numbers: list[list[list[int]]] = [[[] for _ in made] for _ in range(branches)]
         for partition, pairs in enumerate(made):
@@ -150,14 +150,14 @@ class ProcessEngine(Engine):
     def sql(self) -> Sql:
         raise NeedsSparkError("Tables, DataFrames and --where need Spark. Leave out --engine process.")
 
-    def spread(self, items: Sequence[T]) -> Dataset[T]:
+    def spread[T](self, items: Sequence[T]) -> Dataset[T]:
         return _Dataset(self, len(items), lambda partition: [items[partition]])
 
-    def union(self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
+    def union[T](self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
         sources: list[Any] = [(dataset, number) for dataset in datasets for number in range(dataset.partitions)]
         return _Dataset(self, len(sources), lambda partition: _Dataset.values(*sources[partition]))
 
-    def broadcast(self, value: T) -> _Shared[T]:
+    def broadcast[T](self, value: T) -> _Shared[T]:
         return _Shared(value)
 
     def locate(self, uri: Uri) -> Place:

@@ -80,4 +80,4 @@ def export_embedding(embedding: Embedding, name: str, target: Place, overwrite: 
         refuse_if_taken(target, overwrite)
         with naming_failures(target):
             _write_file(embedding, words, name, target)
-    return sum(map(str.__ne__, words, embedding.words))
+    return sum(map(str.__ne__, words, embedding.words, strict=True))

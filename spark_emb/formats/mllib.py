@@ -18,7 +18,7 @@ def read(folder: Place) -> tuple[list[bytes], np.ndarray]:
                     tables.append(pq.read_table(local, columns=["word", "vector"]))
         table = pa.concat_tables(tables)
         vectors = matrix(table["vector"], len(table["vector"][0])).astype(np.float32)
-    except (OSError, ValueError, IndexError):
+    except OSError, ValueError, IndexError:
         raise InputError(
             f"{folder} is not a whole saved MLlib Word2VecModel: its folder `data` has no readable Parquet files "
             "of words and vectors. Of a saved pipeline, import the Word2Vec folder under `stages`."

@@ -11,7 +11,7 @@ def check_encoding(encoding: str) -> None:
     """Rows are split as bytes, so spaces and digits must be ASCII's."""
     try:
         is_usable = b"a 1\n".decode(encoding, "replace") == "a 1\n"
-    except (LookupError, UnicodeError):
+    except LookupError, UnicodeError:
         raise SettingError(f"--encoding {encoding} is unknown. Pass a name such as gbk or cp1252.") from None
     if not is_usable:
         raise SettingError(f"Vectors cannot be read as {encoding}. Save the file as UTF-8.")

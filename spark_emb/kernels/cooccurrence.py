@@ -28,7 +28,7 @@ class DenseRow(NamedTuple):
     seen: np.ndarray
 
     @staticmethod
-    def of(words: int) -> "DenseRow":
+    def of(words: int) -> DenseRow:
         return DenseRow(np.zeros(words + 1), np.zeros(words + 2, np.int32))
 
 

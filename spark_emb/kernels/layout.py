@@ -1,5 +1,7 @@
 """The plain data that the training kernels read and write."""
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -93,7 +95,7 @@ class Scratch(NamedTuple):
     spare: np.ndarray  # the target of unused places in a block
     piece: np.ndarray  # the offsets of one document
     priors: np.ndarray  # zeros
-    softmax: "Softmax"
+    softmax: Softmax
 
 
 @inlined

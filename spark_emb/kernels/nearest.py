@@ -31,7 +31,7 @@ class Best(NamedTuple):
     scores: np.ndarray
 
     @staticmethod
-    def none_yet(queries: int, k: int) -> "Best":
+    def none_yet(queries: int, k: int) -> Best:
         return Best(np.full((queries, k), NO_ID, np.int32), np.full((queries, k), -np.inf, np.float32))
 
 

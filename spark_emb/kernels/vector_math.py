@@ -1,7 +1,7 @@
 """Functions of whole vectors, and of rows made of them."""
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev, Polynomial
@@ -27,8 +27,8 @@ from spark_emb.kernels.simd import (
     zeros_like,
 )
 
-Vector: TypeAlias = Any
-Strip: TypeAlias = tuple[int, ...]
+type Vector = Any
+type Strip = tuple[int, ...]
 PANEL = 6  # rows of a matrix product that are held in registers
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from spark_emb.engines.interface import Dataset, T
+from spark_emb.engines.interface import Dataset
 from spark_emb.lake import checks, fading
 from spark_emb.lake.continuing import Continuation
 from spark_emb.lake.ledger import Measures
@@ -41,7 +41,7 @@ class Parent:
     unwanted: Callable[[pa.Array], np.ndarray]  # which of some words must stay out
 
 
-def first_candidate(training: Training, text: Text, output: Place, save: Callable[[Candidate], T]) -> T:
+def first_candidate[T](training: Training, text: Text, output: Place, save: Callable[[Candidate], T]) -> T:
     counted = training.count(training.join_phrases(text))
     every_word, _ = count_words(training.engine, counted.text, 1, len(counted.vocabulary) + fading.MOST_PENDING)
     pending = fading.pending_of(every_word, counted.vocabulary)
@@ -52,7 +52,7 @@ def first_candidate(training: Training, text: Text, output: Place, save: Callabl
     return training.fit(counted, output, deliver)
 
 
-def next_candidate(
+def next_candidate[T](
     training: Training,
     text: Text,
     parent: Parent,

@@ -32,7 +32,7 @@ class Alignment(NamedTuple):
     cosine: float  # the median, between the aligned vectors and those before
 
     @staticmethod
-    def between(moved: np.ndarray, before: np.ndarray, counts: np.ndarray) -> "Alignment":
+    def between(moved: np.ndarray, before: np.ndarray, counts: np.ndarray) -> Alignment:
         dim = moved.shape[1]
         if len(moved) < dim:  # too few to fix a rotation
             turn, scale, shift = np.eye(dim, dtype=np.float32), 1.0, np.zeros(dim, np.float32)

@@ -58,7 +58,7 @@ class Found(NamedTuple):
     sketch: np.ndarray
     parts: list[str]
 
-    def plus(self, other: "Found") -> "Found":
+    def plus(self, other: Found) -> Found:
         sketch = sketch_of(np.concatenate([self.sketch, other.sketch]))
         return Found(self.records + other.records, sketch, self.parts + other.parts)
 

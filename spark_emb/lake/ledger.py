@@ -52,7 +52,7 @@ class Ledger:
     dropped: set[str]
 
     @staticmethod
-    def of(store: Store) -> "Ledger":
+    def of(store: Store) -> Ledger:
         history, lineage = store.history(), []
         entries, name = cast(dict[str, Entry], store.ledger()), history.current
         while name:

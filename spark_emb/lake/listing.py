@@ -38,7 +38,7 @@ class Listing:
     tables: dict[str, Table]
 
     @staticmethod
-    def of(engine: Engine, inputs: Sequence[Uri], store: Place, settings: RefreshSettings) -> "Listing":
+    def of(engine: Engine, inputs: Sequence[Uri], store: Place, settings: RefreshSettings) -> Listing:
         listing, kind = Listing(engine, settings, {}, {}, {}), settings.format
         if kind in TABLE_FORMATS:
             for source in inputs:

@@ -31,7 +31,7 @@ def fill(store: Store, name: str, known: Forgotten, pending: pa.Table, write: Ca
     try:
         store.write_pending(name, pending)
         write(store.version(name))
-    except (ModelError, OSError):
+    except ModelError, OSError:
         if name not in store.history().retired:
             raise
 

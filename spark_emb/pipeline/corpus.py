@@ -50,7 +50,7 @@ class _Sorting:
     sampled: list[Span]
 
     @staticmethod
-    def of(plan: Plan, tokens: int, holdout: float) -> "_Sorting":
+    def of(plan: Plan, tokens: int, holdout: float) -> _Sorting:
         cells = -(-tokens // (plan.partitions * CELL_TOKENS))
         edges = {edge for step in plan.steps for edge in (step.start, step.stop)}
         round_starts = np.linspace(0, 1, plan.rounds + 1)[:-1].tolist()

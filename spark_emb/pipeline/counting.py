@@ -34,7 +34,7 @@ class Totals:
     highest_count: int = 0
     fingerprint: int = 0  # of the documents, in any order
 
-    def add(self, other: "Totals") -> None:
+    def add(self, other: Totals) -> None:
         self.tokens += other.tokens
         self.distinct_words += other.distinct_words
         self.highest_count = max(self.highest_count, other.highest_count)

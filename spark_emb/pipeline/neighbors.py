@@ -73,7 +73,7 @@ class _Grid:
     k: int
 
     @staticmethod
-    def of(cluster: Cluster, words: int, candidates: int, dim: int, k: int, is_exact: bool) -> "_Grid":
+    def of(cluster: Cluster, words: int, candidates: int, dim: int, k: int, is_exact: bool) -> _Grid:
         threads = cluster.most_threads
         tasks_per_executor = max(1, cluster.cores // threads)
         room = (cluster.memory // tasks_per_executor - 2 * PYTHON_BYTES) // _COPIES_OF_A_SHARD

@@ -48,7 +48,13 @@ def _centred(blocks: Dataset[Block], table: str, weights: Shared[np.ndarray]) ->
             yield np.einsum("i,ij->j", weights.open()[block.first : block.stop], block.rows)
 
     mean = np.sum(blocks.flat(weighted_sum).collect(), axis=0).astype(np.float32)
-    return blocks.each(lambda block: block._replace(rows=block.rows - mean) if block.table == table else block)
+
+    def less_the_mean(block: Block) -> Block:
+        if block.table != table or block.rows is None:
+            return block
+        return block._replace(rows=block.rows - mean)
+
+    return blocks.each(less_the_mean)
 
 
 @dataclass

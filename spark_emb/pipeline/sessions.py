@@ -46,7 +46,7 @@ class _Gap(NamedTuple):
     usual_time: float  # which shows the times' unit; 0 to take them as they are
 
     @staticmethod
-    def of(sampled_times: np.ndarray, are_numbers: bool, settings: EventSettings) -> "_Gap":
+    def of(sampled_times: np.ndarray, are_numbers: bool, settings: EventSettings) -> _Gap:
         longest, is_in_seconds = settings.longest_gap or (np.inf, False)
         if not is_in_seconds or not len(sampled_times):
             return _Gap(longest, 0)
@@ -78,7 +78,7 @@ class _Ranges:
     moments: np.ndarray
 
     @staticmethod
-    def from_sample(keys: np.ndarray, moments: np.ndarray, events: int) -> "_Ranges":
+    def from_sample(keys: np.ndarray, moments: np.ndarray, events: int) -> _Ranges:
         count, order = -(-events // _EVENTS_PER_RANGE), np.lexsort((moments, keys))
         keys, moments = keys[order], moments[order]
         starts = np.arange(1, count) * len(keys) // max(count, 1)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from spark_emb.engines.interface import Dataset, Engine, Shared, T
+from spark_emb.engines.interface import Dataset, Engine, Shared
 from spark_emb.training.averaging import Spectrum, spectra
 from spark_emb.training.documents import Documents
 from spark_emb.training.narrowing import Narrowing, presence_in
@@ -27,7 +27,7 @@ class Sample:
     documents: Documents
 
     @staticmethod
-    def of(documents: Documents, objective: Objective, corpus_tokens: int, every_word: bool = False) -> "Sample":
+    def of(documents: Documents, objective: Objective, corpus_tokens: int, every_word: bool = False) -> Sample:
         presence = None if every_word else presence_in([documents], objective, corpus_tokens)
         narrowing = Narrowing(objective, presence)
         return Sample(narrowing.objective, narrowing.rows, narrowing.renumbered(documents))
@@ -50,7 +50,7 @@ class Shards(NamedTuple):
     verdict: Verdict
 
 
-def _in_one_place(values: Dataset[Any], task: Callable[[Iterable[Any]], T]) -> T:
+def _in_one_place[T](values: Dataset[Any], task: Callable[[Iterable[Any]], T]) -> T:
     if values.partitions == 1:
         return values.map(lambda _, own: [task(own)]).collect()[0]
     gathered = values.each(lambda value: (0, value)).exchange(1)
@@ -111,7 +111,7 @@ class Sharding:
         blocks, reports = values.map(self._sorted_out).fork(2, forget_origin=True)
         return Shards(blocks, _in_one_place(reports, functools.partial(self._judge, with_spectra)))
 
-    def inspect(self, blocks: Dataset[Block], sample: Shared[Sample], look: Callable[[Sample, Weights], T]) -> T:
+    def inspect[T](self, blocks: Dataset[Block], sample: Shared[Sample], look: Callable[[Sample, Weights], T]) -> T:
         """What `look` makes of a sample's rows, in one task."""
 
         def lend_all(_: int, own: Iterable[Block]) -> Iterator[Loan]:

@@ -45,7 +45,7 @@ class Survey:
                 self.not_numbers.add(name)
 
     @staticmethod
-    def total(parts: Iterable["Survey"]) -> "Survey":
+    def total(parts: Iterable[Survey]) -> Survey:
         total = Survey()
         for part in parts:
             total.schemas |= part.schemas

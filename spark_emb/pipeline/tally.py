@@ -57,7 +57,7 @@ class Tally:
                 self.outcomes[file, name] += count
 
     @staticmethod
-    def total(parts: Iterable["Tally"]) -> "Tally":
+    def total(parts: Iterable[Tally]) -> Tally:
         total = Tally()
         for part in parts:
             total.outcomes.update(part.outcomes)

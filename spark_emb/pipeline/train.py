@@ -19,7 +19,7 @@ from spark_emb.embedding.folder import MODEL_FOLDER
 from spark_emb.embedding.model import Embedding
 from spark_emb.embedding.outline import Outline
 from spark_emb.engines.choosing import run_job
-from spark_emb.engines.interface import Dataset, Engine, Records, T
+from spark_emb.engines.interface import Dataset, Engine, Records
 from spark_emb.errors import InputError, LostPartitionError, TrainingError
 from spark_emb.pipeline.checkpoints import Checkpoints, State
 from spark_emb.pipeline.chunks import Text, tokenize_records, with_phrases
@@ -203,7 +203,7 @@ class Training:
         if chosen:
             self.progress.say("Chose " + " ".join(f"--{name} {getattr(self.settings, name):g}" for name in chosen))
 
-    def fit(
+    def fit[T](
         self, counted: Counted, output: Place | None, deliver: Callable[[Trained], T], start: Start | None = None
     ) -> T:
         """Checkpoints go beside `output`. If an executor is lost with its shards, `deliver` may be called again."""
@@ -234,7 +234,7 @@ class Training:
         return result
 
 
-def _run(
+def _run[T](
     source: Any, output: Uri | None, settings: Settings, take: Callable[[Trained], T], began: float, engine: Engine
 ) -> T:
     progress = Progress(settings.quiet)

@@ -12,11 +12,9 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
 
 from spark_emb.storage import Place
 
-_Read = TypeVar("_Read")
 _NAME = re.compile(r"\.+spark-emb-(\d+)-([0-9a-f]{12})\.")  # a draft has one more dot
 
 
@@ -81,10 +79,10 @@ def take_ticket(folder: Place) -> Ticket:
         ticket.claim.delete()
 
 
-def read_listed(folder: Place, name: str, read: Callable[[Path], _Read]) -> _Read:
+def read_listed[Read](folder: Place, name: str, read: Callable[[Path], Read]) -> Read:
     """Read a file that the folder's manifest lists, whether or not it has been moved into view."""
 
-    def read_from(parent: Place) -> _Read:
+    def read_from(parent: Place) -> Read:
         with (parent / name).reading() as local:
             return read(local)
 

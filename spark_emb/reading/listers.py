@@ -67,7 +67,7 @@ class LocalLister:
             raise InputError(f"Only Spark can reach {without_secrets(name)}. Pass --master, or use spark-submit.")
         try:
             status = os.stat(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return None
         target = os.path.realpath(path)
         # `abspath` would take link/.. for the link's own folder.

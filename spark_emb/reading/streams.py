@@ -95,7 +95,7 @@ class Stream:
         """For the libraries that close what they are given. The blocks' owner closes their source."""
 
 
-def read_ahead(blocks: Iterator[bytes]) -> Generator[bytes, None, None]:
+def read_ahead(blocks: Iterator[bytes]) -> Generator[bytes]:
     """Makes the blocks in a thread of their own, once they prove to be many. Closing this ends that thread."""
     made, reader = 0, object()
     _readers.add(reader)

@@ -46,7 +46,7 @@ class LocalFiles(FileSystem):
     def names(self, path: str) -> list[str]:
         try:
             return sorted(os.listdir(path))
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return [Path(path).name] if os.path.isfile(path) else []
 
     def delete(self, path: str) -> None:

@@ -28,7 +28,7 @@ class Place:
     def __str__(self) -> str:
         return self.shown
 
-    def __truediv__(self, name: str) -> "Place":
+    def __truediv__(self, name: str) -> Place:
         return Place(self.files, f"{self.path}/{name}", f"{self.shown}/{name}")
 
     @property
@@ -36,10 +36,10 @@ class Place:
         return self.path.rpartition("/")[2]
 
     @property
-    def parent(self) -> "Place":
+    def parent(self) -> Place:
         return Place(self.files, self.path.rpartition("/")[0] or "/", self.shown.rpartition("/")[0] or ".")
 
-    def beside(self, suffix: str) -> "Place":
+    def beside(self, suffix: str) -> Place:
         """A hidden neighbour, which Spark's readers pass over."""
         parent, _, name = self.path.rpartition("/")
         return Place(self.files, f"{parent}/.{name}.{suffix}", f"{self.shown.rpartition(name)[0]}.{name}.{suffix}")
@@ -56,7 +56,7 @@ class Place:
     def delete_if_empty(self) -> None:
         self.files.delete_if_empty(self.path)
 
-    def move_to(self, target: "Place") -> None:
+    def move_to(self, target: Place) -> None:
         self.files.move(self.path, target.path)
 
     def reading(self) -> AbstractContextManager[Path]:
@@ -97,7 +97,7 @@ def has_scheme(uri: Uri) -> bool:
     return scheme is not None and scheme[1] != "file"
 
 
-def locate(uri: "Uri | Place") -> Place:
+def locate(uri: Uri | Place) -> Place:
     if isinstance(uri, Place):
         return uri
     text = os.fspath(uri)

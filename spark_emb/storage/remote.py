@@ -127,7 +127,7 @@ def connect(uri: str) -> tuple[FileSystem, str]:
         return UnreachableFiles(f"{scheme}:// cannot be reached without Spark. {_ADVICE}"), ""
     try:
         files = S3Files(f"s3://{rest}") if scheme in ("s3", "s3a") else ArrowFiles(f"{scheme}://{rest}")
-    except (OSError, ValueError, NotImplementedError):  # pyarrow's message may hold the address's password
+    except OSError, ValueError, NotImplementedError:  # pyarrow's message may hold the address's password
         needs = "Hadoop's libhdfs" if scheme in ("hdfs", "viewfs") else "the bucket and its credentials"
         return UnreachableFiles(f"pyarrow cannot open this address. Check its spelling, and {needs}. {_ADVICE}"), ""
     return files, files.path

@@ -1,5 +1,7 @@
 """The whole way from text to tokens, as a model stores it."""
 
+from __future__ import annotations
+
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable
@@ -58,20 +60,20 @@ class Tokenizer:
         return {"name": self.name, "stop_words": self.stop_words, "phrases": self.phrases}
 
     @functools.cached_property
-    def joiners(self) -> list["PhraseJoiner"]:
+    def joiners(self) -> list[PhraseJoiner]:
         from spark_emb.text.phrases import PhraseJoiner
 
         return [PhraseJoiner(table) for table in self.phrases]
 
-    def without(self, stop_words: tuple[str, ...]) -> "Tokenizer":
+    def without(self, stop_words: tuple[str, ...]) -> Tokenizer:
         """Stop words are split as the text is, so that `The` in a list removes `the`."""
         tokens = {token for split in self(stop_words) for token in split} if stop_words else set()
         return dataclasses.replace(self, stop_words=tuple(sorted(tokens)))
 
-    def join_phrases(self, tokens: "Tokens") -> "Tokens":
+    def join_phrases(self, tokens: Tokens) -> Tokens:
         return functools.reduce(lambda joined, join: join(joined), self.joiners, tokens)
 
-    def split(self, batch: pa.Array) -> tuple["Tokens", np.ndarray]:
+    def split(self, batch: pa.Array) -> tuple[Tokens, np.ndarray]:
         """The tokens, and which documents were damaged."""
         from spark_emb.text.splitting import Splitter
 
@@ -79,7 +81,7 @@ class Tokenizer:
         _, damaged = splitter.add(batch)
         return self.join_phrases(splitter.finish()), damaged
 
-    def tokens(self, batch: pa.Array) -> "Tokens":
+    def tokens(self, batch: pa.Array) -> Tokens:
         return self.split(batch)[0]
 
     def __call__(self, documents: Iterable[Any]) -> list[list[str]]:

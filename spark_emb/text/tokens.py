@@ -35,17 +35,17 @@ class Tokens:
         _count(self.ids, self.offsets, tallies)
         return tallies[:, 0], tallies[:, 1]
 
-    def keeping(self, kept: np.ndarray) -> "Tokens":
+    def keeping(self, kept: np.ndarray) -> Tokens:
         """Only the tokens that a mask marks."""
         dropped = np.flatnonzero(~kept)
         return Tokens(self.words, self.ids[kept], self.offsets - np.searchsorted(dropped, self.offsets))
 
-    def only(self, documents: np.ndarray) -> "Tokens":
+    def only(self, documents: np.ndarray) -> Tokens:
         """The documents that a mask marks."""
         lengths = np.diff(self.offsets)
         return Tokens(self.words, self.ids[np.repeat(documents, lengths)], np.append(0, np.cumsum(lengths[documents])))
 
-    def without(self, unwanted_words: np.ndarray) -> "Tokens":
+    def without(self, unwanted_words: np.ndarray) -> Tokens:
         return self.keeping(~unwanted_words[self.ids]) if unwanted_words.any() else self
 
     def to_arrow(self, null: pa.Array | None = None) -> pa.Array:

@@ -23,7 +23,7 @@ class Vocabulary:
         return len(self.words)
 
     @staticmethod
-    def ranked(counted: pa.Table, documents: int, limit: int | None = None) -> "Vocabulary":
+    def ranked(counted: pa.Table, documents: int, limit: int | None = None) -> Vocabulary:
         """From columns word, count and documents."""
         table = by_rank(counted, limit)
         words = table["word"].combine_chunks().cast(pa.large_string())

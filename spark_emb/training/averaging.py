@@ -33,7 +33,7 @@ class Changes:
     touched: dict[str, np.ndarray]
 
     @staticmethod
-    def zeros_like(weights: Weights) -> "Changes":
+    def zeros_like(weights: Weights) -> Changes:
         return Changes(
             {name: aligned_zeros(*rows.shape) for name, rows in weights.items()},
             {name: np.zeros(len(rows), np.float32) for name, rows in weights.items()},

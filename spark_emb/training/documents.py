@@ -46,27 +46,27 @@ class Documents:
         return int(self.offsets[-1] - self.offsets[0])
 
     @staticmethod
-    def joined(parts: Sequence["Documents"]) -> "Documents":
+    def joined(parts: Sequence[Documents]) -> Documents:
         ids = [part.ids[part.offsets[0] : part.offsets[-1]] for part in parts] or [np.zeros(0, np.int32)]
         lengths = [np.zeros(1, np.int64), *(np.diff(part.offsets) for part in parts)]
         places = [np.zeros(0), *(part.places for part in parts)]
         return Documents(np.concatenate(ids), np.cumsum(np.concatenate(lengths)), np.concatenate(places))
 
-    def take(self, chosen: np.ndarray) -> "Documents":
+    def take(self, chosen: np.ndarray) -> Documents:
         return Documents(*take_lists(self.ids, self.offsets, chosen), self.places[chosen])
 
-    def in_order(self) -> "Documents":
+    def in_order(self) -> Documents:
         return self.take(np.argsort(self.places))
 
-    def view(self, first: int, stop: int) -> "Documents":
+    def view(self, first: int, stop: int) -> Documents:
         offsets = self.offsets[first : stop + 1]
         return Documents(self.ids[offsets[0] : offsets[-1]], offsets - offsets[0], self.places[first:stop])
 
-    def between(self, start: float, stop: float) -> "Documents":
+    def between(self, start: float, stop: float) -> Documents:
         """The ordered documents whose place is from `start` up to `stop`."""
         return self.view(*np.searchsorted(self.places, [start, stop]))
 
-    def split(self, count: int) -> list["Documents"]:
+    def split(self, count: int) -> list[Documents]:
         """Consecutive parts of about equal tokens."""
         cuts = np.searchsorted(self.offsets, np.linspace(self.offsets[0], self.offsets[-1], count + 1))
         return [self.view(cuts[i], cuts[i + 1]) for i in range(count)]

@@ -20,7 +20,7 @@ class Tree(NamedTuple):
     def nodes_above(self, words: np.ndarray) -> np.ndarray:
         return distinct(take_lists(self.paths, self.starts, words)[0] >> 1, len(self.node_counts))
 
-    def narrowed(self, words: np.ndarray, word_share: np.ndarray) -> "Tree":
+    def narrowed(self, words: np.ndarray, word_share: np.ndarray) -> Tree:
         """The paths of some words, through the nodes above them numbered from 0."""
         paths, starts = take_lists(self.paths, self.starts, words)
         nodes = positions_of(self.nodes_above(words), len(self.node_counts))[paths >> 1]

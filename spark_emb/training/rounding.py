@@ -21,7 +21,7 @@ class Rounded(NamedTuple):
     exact: np.ndarray  # the table's last columns
 
     @staticmethod
-    def of(rows: np.ndarray, chosen: np.ndarray, table: Table, finely: bool = False) -> "Rounded":
+    def of(rows: np.ndarray, chosen: np.ndarray, table: Table, finely: bool = False) -> Rounded:
         """In two bytes a number if `finely`, or if the table is dense: all of that table's rounding adds up."""
         columns, kind = table.dim - table.exact, np.int16 if finely or table.dense else np.int8
         codes, scales = np.zeros(len(chosen) * columns + _SPARE_CODES, kind), np.empty(len(chosen), np.float32)

@@ -49,11 +49,11 @@ class ShardMap:
     block_rows: dict[str, int]
 
     @staticmethod
-    def of(cuts: dict[str, list[int]], dims: dict[str, int]) -> "ShardMap":
+    def of(cuts: dict[str, list[int]], dims: dict[str, int]) -> ShardMap:
         return ShardMap(cuts, {name: BLOCK_BYTES // (4 * padded(dim)) for name, dim in dims.items()})
 
     @staticmethod
-    def even(rows: dict[str, int], dim: int, shards: int) -> "ShardMap":
+    def even(rows: dict[str, int], dim: int, shards: int) -> ShardMap:
         cuts = {name: [count * shard // shards for shard in range(shards + 1)] for name, count in rows.items()}
         return ShardMap.of(cuts, dict.fromkeys(rows, dim))
 

@@ -30,7 +30,7 @@ class Subwords:
     bucket_rows: np.ndarray
 
     @staticmethod
-    def of(words: pa.Array, word_share: np.ndarray, sizes: tuple[int, int], bucket_count: int) -> "Subwords":
+    def of(words: pa.Array, word_share: np.ndarray, sizes: tuple[int, int], bucket_count: int) -> Subwords:
         ngram_starts, hashes = ngram_buckets(words, sizes, bucket_count)
         count, (buckets, in_use) = len(words), np.unique(hashes, return_inverse=True)
         items = np.insert(count + in_use, ngram_starts[:-1], np.arange(count))
@@ -50,7 +50,7 @@ class Subwords:
     def rows_of(self, words: np.ndarray) -> np.ndarray:
         return distinct(take_lists(self.parts, self.starts, words)[0], len(self.share))
 
-    def narrowed(self, words: np.ndarray, word_share: np.ndarray) -> "Subwords":
+    def narrowed(self, words: np.ndarray, word_share: np.ndarray) -> Subwords:
         """Enough to train some words, on their own rows numbered from 0."""
         parts, starts = take_lists(self.parts, self.starts, words)
         parts = positions_of(self.rows_of(words), len(self.share))[parts]

@@ -28,7 +28,7 @@ class Partner:
     constants: dict[int, float] | None = None  # columns where a row meets a fixed number instead
 
     @staticmethod
-    def sample(table: str, share: np.ndarray, constants: dict[int, float] | None = None) -> "Partner":
+    def sample(table: str, share: np.ndarray, constants: dict[int, float] | None = None) -> Partner:
         """Evenly spaced draws by share, so the frequent rows are all in it, at their true weight."""
         draws = np.searchsorted(np.cumsum(share), (np.arange(_PARTNER_SAMPLE) + 0.5) / _PARTNER_SAMPLE * share.sum())
         rows, times = np.unique(draws, return_counts=True)
@@ -71,7 +71,7 @@ class Effort(NamedTuple):
     tokens: int = 0
     seconds: float = 0.0  # that partitions spent training
 
-    def plus(self, other: "Effort") -> "Effort":
+    def plus(self, other: Effort) -> Effort:
         return Effort._make(a + b for a, b in zip(self, other, strict=True))
 
     @property
@@ -103,7 +103,7 @@ class Route(NamedTuple):
     weights: np.ndarray
 
     @staticmethod
-    def of(table: str, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | float = 1) -> "Route":
+    def of(table: str, sources: np.ndarray, targets: np.ndarray, weights: np.ndarray | float = 1) -> Route:
         order = np.argsort(sources, kind="stable")
         each_weight = np.broadcast_to(np.asarray(weights, np.float32), order.shape)
         return Route(table, sources[order].astype(np.int32), targets[order].astype(np.int32), each_weight[order])

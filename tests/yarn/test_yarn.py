@@ -56,7 +56,7 @@ def test_with_no_setting_a_job_fits_its_containers_and_compiles_nothing(yarn, la
     assert [file.name for file in (yarn.folder / "compiled").rglob("*.nbc")] == []
 
 
-def test_a_killed_container_under_dynamic_allocation_changes_no_byte(yarn, lake, tmp_path):
+def test_a_killed_container_under_dynamic_allocation_gives_the_same_vectors(yarn, lake, tmp_path):
     earlier = yarn.log("stdout")
     dynamic = ["spark.dynamicAllocation.enabled=true", "spark.dynamicAllocation.maxExecutors=2"]
     job = submit(yarn, "train", "hdfs:///lake/day0.txt", "--output", "hdfs:///m", *FLAGS, conf=dynamic)

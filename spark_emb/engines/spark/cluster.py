@@ -13,10 +13,7 @@ def is_local(context: SparkContext) -> bool:
 
 def can_claim_cores(context: SparkContext) -> bool:
     """Through a resource profile. Under dynamic allocation that asks for new executors, away from the kept corpus."""
-    setting = context.getConf().get
-    if is_local(context) or sizing.is_dynamic(setting):
-        return False
-    return sizing.master_kind(setting) in ("spark", "local-cluster") or int(context.version.partition(".")[0]) >= 4
+    return not is_local(context) and not sizing.is_dynamic(context.getConf().get)
 
 
 def survey(context: SparkContext) -> Cluster:

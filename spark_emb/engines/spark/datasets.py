@@ -19,7 +19,7 @@ from pyspark.serializers import NoOpSerializer
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from spark_emb.engines.interface import Dataset, Engine, T, Task, U
+from spark_emb.engines.interface import Dataset, Engine, Task
 from spark_emb.engines.spark.cluster import can_claim_cores, is_local
 from spark_emb.engines.spark.failures import explained
 from spark_emb.engines.spark.segments import Encode, Segment, with_task
@@ -96,7 +96,7 @@ def _through_arrow(
     return getattr(rows, "as")(jvm.org.apache.spark.sql.Encoders.BINARY()).javaRDD()
 
 
-class SparkDataset(Dataset[T]):
+class SparkDataset[T](Dataset[T]):
     def __init__(
         self,
         holdings: Holdings,
@@ -106,7 +106,7 @@ class SparkDataset(Dataset[T]):
     ) -> None:
         self._holdings, self.segments, self._cores, self._release = holdings, segments, cores, release
 
-    def _of_frames(self, frames: Any, release: Callable[[], None] = lambda: None) -> "SparkDataset[Any]":
+    def _of_frames(self, frames: Any, release: Callable[[], None] = lambda: None) -> SparkDataset[Any]:
         rdd: Any = RDD(frames, self._holdings.context, NoOpSerializer())
         return SparkDataset(self._holdings, [Segment(rdd)], release=release)
 
@@ -147,17 +147,17 @@ class SparkDataset(Dataset[T]):
     def partitions(self) -> int:
         return sum(segment.source.getNumPartitions() for segment in self.segments)
 
-    def map(self, task: Task[T, U], cores: int = 1) -> "SparkDataset[U]":
+    def map[U](self, task: Task[T, U], cores: int = 1) -> SparkDataset[U]:
         return SparkDataset(self._holdings, with_task(self.segments, task), max(cores, self._cores))
 
-    def exchange(self: "SparkDataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> Dataset[U]:
+    def exchange[U](self: SparkDataset[tuple[int, U]], partitions: int, ordered: bool = True) -> Dataset[U]:
         jvm, encoder = self._holdings.jvm, self._holdings.encoder(exchange=ordered)
         pairs = jvm.PairwiseRDD(self._run(_keyed(encoder), stays=False).rdd()).asJavaPairRDD()
         arrived = pairs.partitionBy(jvm.org.apache.spark.HashPartitioner(partitions))
         release = self._holdings.releasing(lambda: arrived.rdd().cleanShuffleDependencies(False), encoder)
         return self._of_frames(jvm.PythonRDD.valueOfPair(arrived), release)
 
-    def fork(self: "SparkDataset[tuple[int, Any]]", branches: int, forget_origin: bool = False) -> list[Dataset[Any]]:
+    def fork(self: SparkDataset[tuple[int, Any]], branches: int, forget_origin: bool = False) -> list[Dataset[Any]]:
         jvm, encoder = self._holdings.jvm, self._holdings.encoder()
         frames = self._run(_keyed(encoder, _FIRST_BRANCH))
         release = self._persisted(frames, encoder)

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
-from spark_emb.engines.interface import Cluster, Dataset, File, Records, Shared, T
+from spark_emb.engines.interface import Cluster, Dataset, File, Records, Shared
 from spark_emb.engines.parcels import pack, size_of
 from spark_emb.engines.spark import transfers
 from spark_emb.engines.spark.base import SparkEngine
@@ -57,18 +57,18 @@ class ClassicEngine(SparkEngine):
     def remote_lister(self) -> HadoopLister:
         return HadoopLister(self._hadoop)
 
-    def spread(self, items: Sequence[T]) -> Dataset[T]:
+    def spread[T](self, items: Sequence[T]) -> Dataset[T]:
         context, encoder = self._holdings.context, Encoder(self._holdings.encoder().folder, frame_bytes=SMALL_BYTES)
         runs = [list(map(bytes, encoder.frames(item, 0))) for item in items]
         # Each partition arrives as one pickled list of frames, which needs no second Python task to open.
         source = context.parallelize(runs, max(1, len(runs))).flatMap(iter)
         return SparkDataset(self._holdings, [Segment(source)]).map(lambda _, values: values)
 
-    def union(self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
+    def union[T](self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
         members: Sequence[Any] = datasets
         return SparkDataset(self._holdings, [segment for member in members for segment in member.segments])
 
-    def broadcast(self, value: T) -> Shared[T]:
+    def broadcast[T](self, value: T) -> Shared[T]:
         pieces = pack(value)
         if size_of(pieces) <= SMALL_BYTES:
             return SharedParcel(b"".join(pieces))

@@ -3,13 +3,13 @@
 import contextlib
 import logging
 import re
-import sys
 import urllib.parse
 from collections.abc import Iterator
 
 from py4j.protocol import Py4JError, Py4JNetworkError
 from pyspark import SparkContext
 from pyspark.errors import AnalysisException, PySparkException
+from pyspark.logger import PySparkLogger
 
 from spark_emb import errors
 from spark_emb.disclosure import cause_of
@@ -71,12 +71,8 @@ def _explain(error: Exception) -> errors.SparkEmbError:
         return errors.TrainingError(_DISK)
     if "CAST_INVALID_INPUT" in text:
         return errors.InputError(_WRONG_TYPE)
-    if "native zStandard library not available" in text:
-        return errors.InputError("This Spark cannot read zstd. Use Spark 4.1 or later, or compress with gzip or bzip2.")
     if file := _FILE.search(text):
         return _explain_file(file_name(file[1]), error)
-    if _CUT_STREAM.search(text):  # Spark 3.5 does not say which
-        return cut_short("A compressed file of the input", cause_of(error))
     if source := _NO_SOURCE.search(text):
         return errors.InputError(
             f"This Spark lacks the jars for {source[1].title()} tables. Add {_PACKAGES[source[1]]}, in the version "
@@ -96,7 +92,7 @@ def _java_is_gone() -> bool:
         return False
     try:
         SparkContext._jvm.java.lang.System.nanoTime()
-    except (Py4JError, Py4JNetworkError, OSError):
+    except Py4JError, Py4JNetworkError, OSError:
         return True
     return False
 
@@ -110,9 +106,9 @@ def _without_query_logs() -> Iterator[None]:
 
     with contextlib.ExitStack() as stack:
         for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
-            make_logger = getattr(sys.modules.get("pyspark.logger"), "PySparkLogger", logging).getLogger  # Spark 4
-            make_logger(name).addFilter(refuse)
-            stack.callback(make_logger(name).removeFilter, refuse)
+            logger = PySparkLogger.getLogger(name)
+            logger.addFilter(refuse)
+            stack.callback(logger.removeFilter, refuse)
         yield
 
 

@@ -24,7 +24,7 @@ from pyspark.sql.types import (
 )
 
 from spark_emb.embedding.parts import Mapper
-from spark_emb.engines.interface import Shared, T
+from spark_emb.engines.interface import Shared
 from spark_emb.engines.parcels import pack
 from spark_emb.engines.spark.session import is_connect
 from spark_emb.engines.spark.wire import SharedParcel, marked
@@ -71,7 +71,7 @@ def select(frame: DataFrame, name: str, request: Request) -> tables.Selection:
     return tables.Selection(name, pa.schema(_outline_of(frame.schema)), request, first_rows)
 
 
-def share_lastingly(spark: SparkSession, value: T, scratch: str | None) -> Shared[T]:
+def share_lastingly[T](spark: SparkSession, value: T, scratch: str | None) -> Shared[T]:
     """For a lazy DataFrame, which outlives any job. Spark's cleaner releases a broadcast along with it."""
     if is_connect(spark):
         from spark_emb.engines.spark.connect.sharing import share_with_session

@@ -1,5 +1,7 @@
 """Bring the bytes of files that only Hadoop reaches to the readers, with the session's own credentials."""
 
+from __future__ import annotations
+
 import io
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
@@ -121,7 +123,7 @@ def _comes_whole(file: InputFile) -> bool:
     return file.size <= (_WHOLE_ZSTD_BYTES if file.uri.endswith(".zst") else _WHOLE_BYTES)
 
 
-def _read_large_files(engine: "SparkEngine", files: Sequence[InputFile], request: Request) -> list[Records]:
+def _read_large_files(engine: SparkEngine, files: Sequence[InputFile], request: Request) -> list[Records]:
     lister, sizes = engine.remote_lister, {str(file): file.size for file in files}
     with ThreadPoolExecutor(_HEADS_AT_ONCE) as pool:
         found = pool.map(lambda file: _head_if_splittable(lister, file, request), files)
@@ -135,7 +137,7 @@ def _read_large_files(engine: "SparkEngine", files: Sequence[InputFile], request
     return [engine.batches_of(frame).map(lambda _, own: _splits(request, sizes, shared_heads, own)) for frame in frames]
 
 
-def read_remote_files(engine: "SparkEngine", files: Sequence[InputFile], request: Request) -> list[Records]:
+def read_remote_files(engine: SparkEngine, files: Sequence[InputFile], request: Request) -> list[Records]:
     """Small files come whole. Large ones come as lines, which can carry any bytes."""
     parts: list[Records] = []
     if small := [file for file in files if _comes_whole(file)]:

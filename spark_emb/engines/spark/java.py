@@ -7,9 +7,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+from pyspark.version import __version__ as spark_version
+
 from spark_emb.errors import TrainingError
 
-_OLDEST = 17
 _SECONDS_TO_ANSWER = 60
 
 
@@ -29,8 +30,16 @@ def _home_and_version(program: Path, home: Path) -> tuple[Path, int]:
     return Path(os.fsdecode(reported[1])), int(version[1])
 
 
+def _usable_versions() -> tuple[range, str]:
+    """Spark 4.1, the newest that Iceberg supports, cannot use Arrow on Java 25."""
+    if spark_version.startswith("4.1."):
+        return range(17, 22), "17 or 21"
+    return range(25, sys.maxsize), "25 or later"
+
+
 def java_home() -> Path:
     """JAVA_HOME, then the PATH, then the one that `make install` put beside Python."""
+    usable, usable_in_words = _usable_versions()
     candidates = []
     if named := os.environ.get("JAVA_HOME"):
         candidates.append((Path(named, "bin/java"), Path(named)))
@@ -41,12 +50,12 @@ def java_home() -> Path:
     for program, likely_home in candidates:
         try:
             home, version = _home_and_version(program, likely_home)
-        except (OSError, subprocess.TimeoutExpired):
+        except OSError, subprocess.TimeoutExpired:
             continue
-        if version >= _OLDEST and (home / "bin/java").exists():
+        if version in usable and (home / "bin/java").exists():
             return home
     raise TrainingError(
-        f"Spark needs Java {_OLDEST} or later, and none is in JAVA_HOME or on the PATH. "
+        f"On Spark {spark_version}, spark-emb needs Java {usable_in_words}, and none is in JAVA_HOME or on the PATH. "
         "Install one, or run `make install` in a checkout of spark-emb."
     )
 

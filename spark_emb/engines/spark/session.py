@@ -69,7 +69,7 @@ def _embedded_conf(settings: RunSettings) -> dict[str, str]:
             "spark.executor.killOnFatalError.depth": "0",  # so that running out of memory is reported as such
             "spark.sql.shuffle.partitions": str(8 * usable_cores()),
             "spark.python.daemon.module": "spark_emb.engines.spark.daemon",
-            "spark.python.unix.domain.socket.enabled": "true",  # from Spark 4.1; TCP adds 60 ms to each task
+            "spark.python.unix.domain.socket.enabled": "true",  # TCP adds 60 ms to each task
         }
     return conf | _room_for_python(master, settings.conf.get) | settings.conf
 

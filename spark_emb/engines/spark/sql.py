@@ -1,5 +1,7 @@
 """Tables, DataFrames and conditions on a Spark session."""
 
+from __future__ import annotations
+
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -36,7 +38,7 @@ def _partition_root(file: InputFile) -> str:
 
 
 class SparkSql:
-    def __init__(self, engine: "SparkEngine", spark: SparkSession, session_lasts: bool) -> None:
+    def __init__(self, engine: SparkEngine, spark: SparkSession, session_lasts: bool) -> None:
         self._engine, self._spark, self._session_lasts = engine, spark, session_lasts
 
     def open_table(self, name: Uri, kind: str) -> DataFrame:

@@ -10,11 +10,10 @@ import struct
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple
+from typing import Any, NamedTuple
 
 from pyspark import Broadcast
 
-from spark_emb.engines.interface import T
 from spark_emb.engines.parcels import ALIGNMENT, Allowance, Shelf, joined, pack, read_at, room_for, size_of, unpack
 
 FRAME_BYTES = 256 << 10  # under half of the smallest region of Java's collector
@@ -127,13 +126,13 @@ def _mapped(path: str) -> memoryview:
 
 
 @dataclass(frozen=True)
-class SharedParcel(Generic[T]):
+class SharedParcel[T]:
     """A large one is mapped from a file, so that all the workers of an executor hold one copy between them."""
 
-    carrier: "bytes | str | Broadcast[bytes]"
+    carrier: bytes | str | Broadcast[bytes]
 
     @staticmethod
-    def in_file(pieces: list[memoryview], folder: str) -> "SharedParcel[Any]":
+    def in_file(pieces: list[memoryview], folder: str) -> SharedParcel[Any]:
         return SharedParcel(_write(pieces, folder))
 
     def _parcel(self) -> memoryview:

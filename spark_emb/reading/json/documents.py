@@ -38,7 +38,7 @@ def _open_list(head: bytes, request: Request) -> _OpenList | None:
         try:
             key = decoder.decode(found[1])
             before[-1][key], at = decoder.raw_decode(text, at)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             keys.append(key)
             path = ".".join(keys)
             if request.text_column is None:

@@ -32,7 +32,7 @@ def parsed(spellings: Sequence[bytes | bytearray], **options: Any) -> list[Any]:
     """MISSING for a broken one. The scanner has checked brackets and quotes, so the values cannot run together."""
     try:
         return json.loads((b"[%b]" % b",".join(spellings)).decode(errors="replace"), **options)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         if len(spellings) == 1:
             return [MISSING]
         return [parsed([spelling], **options)[0] for spelling in spellings]

@@ -55,7 +55,7 @@ class Plan:
         text = line.decode("utf-8-sig", "replace").rstrip(", \t")
         try:
             return [as_line(record) for record in self._records(json.loads(text))]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return [BROKEN_LINE]
 
 

@@ -87,7 +87,7 @@ class Sample:
                 continue
             try:
                 value, end = _DECODER.raw_decode(line)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 if line.startswith(("{", "[")):
                     self._cut_lines += 1
                 else:

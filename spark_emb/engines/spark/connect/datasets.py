@@ -10,7 +10,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as sql
 
-from spark_emb.engines.interface import Dataset, T, Task, U
+from spark_emb.engines.interface import Dataset, Task
 from spark_emb.engines.spark.connect.holding import Holding, Link, Read
 from spark_emb.engines.spark.failures import explained
 from spark_emb.engines.spark.segments import Encode, Segment, with_task
@@ -47,7 +47,7 @@ def _feed(spark: SparkSession, links: Sequence[Link]) -> DataFrame:
     if not held:
         return openings
     rows = functools.reduce(lambda left, right: left.union(right), held, openings)
-    can_address = hasattr(type(rows), "repartitionById") and spark.version >= "4.1"
+    can_address = spark.version >= "4.1"  # of the server
     # By a hash, some tasks get two partitions and some none.
     dealt = (rows.repartitionById if can_address else rows.repartition)(partitions, "partition")
     return dealt.sortWithinPartitions("partition", "link", "sender", "number")
@@ -75,13 +75,13 @@ def _run_on_nothing(run: Encode, partitions: list[int], batches: Batches) -> Bat
             yield from run(partitions[number], ())
 
 
-class ConnectDataset(Dataset[T]):
+class ConnectDataset[T](Dataset[T]):
     """A segment's source is a DataFrame, or the links that each partition reads one after another."""
 
     def __init__(self, host: Host, segments: Sequence[Segment], release: Callable[[], None] = lambda: None) -> None:
         self._host, self.segments, self._release = host, segments, release
 
-    def _of(self, links: Sequence[Link], release: Callable[[], None] = lambda: None) -> "ConnectDataset[Any]":
+    def _of(self, links: Sequence[Link], release: Callable[[], None] = lambda: None) -> ConnectDataset[Any]:
         return ConnectDataset(self._host, [Segment(tuple(links))], release)
 
     def _fed(self, links: Sequence[Link], run: Encode, schema: Any) -> DataFrame:
@@ -126,21 +126,21 @@ class ConnectDataset(Dataset[T]):
     def partitions(self) -> int:
         return sum(segment.source[0].partitions for segment in self.segments)
 
-    def map(self, task: Task[T, U], cores: int = 1) -> "ConnectDataset[U]":
+    def map[U](self, task: Task[T, U], cores: int = 1) -> ConnectDataset[U]:
         return ConnectDataset(self._host, with_task(self.segments, task))
 
-    def exchange(self: "ConnectDataset[tuple[int, U]]", partitions: int, ordered: bool = True) -> Dataset[U]:
+    def exchange[U](self: ConnectDataset[tuple[int, U]], partitions: int, ordered: bool = True) -> Dataset[U]:
         holding, _, release = self._hold()
         return self._of([holding.by_key(partitions)], release)
 
-    def fork(self: "ConnectDataset[tuple[int, Any]]", branches: int, forget_origin: bool = False) -> list[Any]:
+    def fork(self: ConnectDataset[tuple[int, Any]], branches: int, forget_origin: bool = False) -> list[Any]:
         holding, partitions, release = self._hold(forget_origin)
         return [self._of([holding.by_sender(key, partitions)], release) for key in range(branches)]
 
-    def _computed(self) -> "ConnectDataset[T]":
+    def _computed(self) -> ConnectDataset[T]:
         return self.map(lambda _, values: ((0, value) for value in values)).fork(1)[0]
 
-    def keep(self) -> "ConnectDataset[T]":
+    def keep(self) -> ConnectDataset[T]:
         return self if self._links else self._computed()
 
     def chain(self, *others: Dataset[Any]) -> Dataset[Any]:

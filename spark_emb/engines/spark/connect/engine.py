@@ -13,7 +13,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from spark_emb.engines.choosing import connect_session
-from spark_emb.engines.interface import Cluster, Dataset, File, Records, Shared, T
+from spark_emb.engines.interface import Cluster, Dataset, File, Records, Shared
 from spark_emb.engines.process import read_files, write_files
 from spark_emb.engines.spark.base import SparkEngine
 from spark_emb.engines.spark.connect.cached import CacheHolding
@@ -77,22 +77,22 @@ class ConnectEngine(SparkEngine):
     def as_dataframe(self, batches: Any, schema: pa.Schema) -> DataFrame:
         return batches.as_dataframe(from_arrow_schema(schema))
 
-    def spread(self, items: Sequence[T]) -> Dataset[T]:
+    def spread[T](self, items: Sequence[T]) -> Dataset[T]:
         shared = [self.broadcast(item) for item in items]
         link = Link(len(shared), lambda partition, _: iter([shared[partition].open()]))
         return ConnectDataset(self, [Segment((link,))])
 
-    def union(self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
+    def union[T](self, datasets: Sequence[Dataset[T]]) -> Dataset[T]:
         members: Sequence[Any] = datasets
         return ConnectDataset(self, [segment for member in members for segment in member.segments])
 
-    def broadcast(self, value: T) -> Shared[T]:
+    def broadcast[T](self, value: T) -> Shared[T]:
         return share(self.spark, value, self._scratch)
 
     def locate(self, uri: Uri) -> Place:
         return locate(uri)
 
-    def _on_a_worker(self, function: Callable[[], T]) -> T:
+    def _on_a_worker[T](self, function: Callable[[], T]) -> T:
         return self.spread([None]).each(lambda _: function()).collect()[0]
 
     @functools.cached_property

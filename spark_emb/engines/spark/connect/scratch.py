@@ -9,14 +9,14 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import fs
 from pyspark.sql import DataFrame
 
-from spark_emb.engines.interface import Shared, T
+from spark_emb.engines.interface import Shared
 from spark_emb.engines.parcels import pack, room_for, size_of, unpack
 from spark_emb.engines.spark.connect.holding import Holding, Link
 from spark_emb.engines.spark.segments import Encode
@@ -76,7 +76,7 @@ class Folder:
 
 
 @dataclass(frozen=True)
-class _RemoteParcel(Generic[T]):
+class _RemoteParcel[T]:
     folder: Folder
     name: str
     size: int

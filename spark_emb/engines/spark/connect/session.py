@@ -25,10 +25,9 @@ def _await_server(address: str) -> None:
     except ImportError:
         raise SettingError('Spark Connect needs an extra: pip install "spark-emb[connect]".') from None
     shown = address.partition("/;")[0]
-    new_builder: Any = getattr(client, "DefaultChannelBuilder", client.ChannelBuilder)  # renamed in Spark 4
     try:
-        builder = new_builder(address)
-    except (PySparkException, ValueError):
+        builder = client.DefaultChannelBuilder(address)
+    except PySparkException, ValueError:
         raise SettingError(
             "Write the address of Spark Connect as sc://HOST:PORT, or sc://HOST:PORT/;KEY=VALUE."
         ) from None

@@ -5,7 +5,7 @@ import hashlib
 import tempfile
 import weakref
 from dataclasses import dataclass
-from typing import Any, Generic
+from typing import Any
 
 import grpc
 from pyspark import SparkFiles
@@ -13,7 +13,7 @@ from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from spark_emb.disclosure import cause_of
-from spark_emb.engines.interface import Shared, T
+from spark_emb.engines.interface import Shared
 from spark_emb.engines.parcels import pack, size_of
 from spark_emb.engines.spark.connect.scratch import scratch_in, shared_in
 from spark_emb.engines.spark.connect.workers import Workers
@@ -26,7 +26,7 @@ NEEDS_SCRATCH = "Set scratch to a folder that the client and the workers can wri
 
 
 @dataclass(frozen=True)
-class _Artifact(Generic[T]):
+class _Artifact[T]:
     """A file of the session, which each executor fetches once."""
 
     name: str
@@ -49,7 +49,7 @@ def _as_artifact(spark: SparkSession, pieces: list[memoryview]) -> Shared[Any]:
     return _Artifact(name)
 
 
-def share(spark: SparkSession, value: T, scratch: Place | None) -> Shared[T]:
+def share[T](spark: SparkSession, value: T, scratch: Place | None) -> Shared[T]:
     pieces = pack(value)
     if size_of(pieces) <= _IN_THE_PLAN_BYTES:
         return SharedParcel(b"".join(pieces))
@@ -80,7 +80,7 @@ def find_scratch(
     return None
 
 
-def share_with_session(spark: SparkSession, value: T, named_scratch: str | None) -> Shared[T]:
+def share_with_session[T](spark: SparkSession, value: T, named_scratch: str | None) -> Shared[T]:
     """For a lazy DataFrame, which outlives any job."""
     if not named_scratch:
         with contextlib.suppress(PySparkException, grpc.RpcError):  # the server may take no artifacts

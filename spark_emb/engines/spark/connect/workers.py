@@ -12,7 +12,7 @@ import pyarrow as pa
 from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
-from spark_emb.engines.interface import Cluster, T
+from spark_emb.engines.interface import Cluster
 from spark_emb.engines.spark import sizing
 from spark_emb.machine import usable_cores, usable_memory
 from spark_emb.storage import Place
@@ -45,7 +45,7 @@ class Workers:
         self._spark = spark
         self._machines = self._ask(_describe_machine, None)  # Spark runs as many tasks as it has slots
 
-    def _ask(self, question: Callable[[], T], tasks: int | None) -> list[T]:
+    def _ask[T](self, question: Callable[[], T], tasks: int | None) -> list[T]:
         def answer(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
             if sum(map(len, batches)):
                 yield pa.record_batch({"answer": pa.array([pickle.dumps(question())])})

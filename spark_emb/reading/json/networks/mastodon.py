@@ -35,7 +35,7 @@ def _wrote(records: list[Record]) -> bool:
         try:
             if any(map(_is_ours, _unpack(record) or [record])):
                 return True
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             continue  # a broken payload is counted when it is read
     return False
 
