@@ -84,7 +84,7 @@ def check_schedule(start, names, seed):
         assert holds(files, FORGOTTEN[name]) == [], story
 
 
-@pytest.mark.parametrize("names", itertools.combinations(JOBS, 2), ids=" and ".join)
+@pytest.mark.parametrize("names", list(itertools.combinations(JOBS, 2)), ids=" and ".join)
 def test_two_jobs_leave_a_whole_current_version(names):
     start = MemoryStore(conditional_create=False)
     for run_id in "ab":
