@@ -11,8 +11,9 @@ import numpy as np
 import spark_emb
 from benchmarks import harness, peers, training
 from benchmarks.harness import heading, row
+from spark_emb.settings import Settings
 from spark_emb.text.tokenizer import Tokenizer
-from spark_emb.training.word2vec import DEFAULT_RATES
+from spark_emb.training.word2vec import default_rate
 
 GENSIM_RATE = 0.025
 MODELS = {"skipgram": {}} | training.MODELS
@@ -46,7 +47,7 @@ def gensim_at(corpus, model, rate):
 
 def gensim_at_its_best(corpus, model):
     """Each score at whichever rate suits it."""
-    our_rate = DEFAULT_RATES[MODELS[model].get("model", "skipgram"), MODELS[model].get("loss", "ns")]
+    our_rate = default_rate(Settings(**MODELS[model]))
     runs = [gensim_at(corpus, model, rate) for rate in {GENSIM_RATE, our_rate}]
     return np.max([[scores[test] for test in SHOWN] for scores in runs], axis=0)
 

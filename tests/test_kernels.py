@@ -58,7 +58,8 @@ def windows_of(plan, outputs, count):
 
 def assert_follows_the_reference(**settings):
     random = np.random.default_rng(1)
-    run = Pass([random.integers(len(WORDS), size=size) for size in (2, 70, 3, 9)], (4e-5, 4e-5), **settings)
+    rate = 6e-5 if settings.get("model") == "cbow" else 2e-5  # CBOW's smaller steps would drown in rounding
+    run = Pass([random.integers(len(WORDS), size=size) for size in (2, 70, 3, 9)], (rate, rate), **settings)
     subwords = run.objective.subwords
     rows, parts = slice(None), np.arange(len(WORDS))[:, None]
     if subwords:  # the reference has a row for each word and each bucket, twins or not
@@ -71,7 +72,7 @@ def assert_follows_the_reference(**settings):
     loss, *gradients = reference.gradients(inputs, outputs, parts, run.windows(), *kind)
     assert run.loss / run.examples == pytest.approx(loss, rel=0.01)
     for name, gradient in zip(("input", "output"), gradients, strict=True):
-        step = (run.weights[name] - run.before[name])[rows if name == "input" else slice(len(WORDS))] / -4e-5
+        step = (run.weights[name] - run.before[name])[rows if name == "input" else slice(len(WORDS))] / -rate
         gradient *= run.objective.recipe.target_gain if name == "output" else 1
         assert np.linalg.norm(step - gradient) < 0.03 * np.linalg.norm(gradient)
         assert not run.weights[name][:, run.settings.dim :].any()

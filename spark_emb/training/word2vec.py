@@ -15,7 +15,7 @@ from spark_emb.training.huffman import Tree, tree_by_spelling
 from spark_emb.training.subwords import Subwords
 from spark_emb.training.tables import Effort, Export, Learner, Objective, Partner, Route, Table, View
 
-DEFAULT_RATES = {  # the best of several on Wikipedia; those of the full softmax were not tuned
+_DEFAULT_RATES = {  # the best of several on Wikipedia; those of the full softmax were not tuned
     ("skipgram", "ns"): 0.05,
     ("skipgram", "hs"): 0.025,
     ("skipgram", "softmax"): 0.025,
@@ -23,11 +23,18 @@ DEFAULT_RATES = {  # the best of several on Wikipedia; those of the full softmax
     ("cbow", "hs"): 0.2,
     ("cbow", "softmax"): 0.1,
 }
-# Both were fitted to Wikipedia.
+# These three were fitted to Wikipedia.
+_SKIPGRAM_NGRAMS_RATE = 0.035  # a higher one costs analogies and rare words, and a lower one common words
 _CBOW_STIFFNESS = 0.5  # a mean of words varies less than the words do, so averaging needs less damping
 _CBOW_TREE_GAIN = 0.2  # the nodes get the whole gradient, where a context word gets only its share
 _LOSSES = {"ns": layout.NEGATIVE_SAMPLING, "hs": layout.TREE, "softmax": layout.SOFTMAX}
 _NO_STARTS, _NO_ROWS = np.zeros(0, np.int64), np.zeros(0, np.int32)
+
+
+def default_rate(settings: Settings) -> float:
+    if (settings.model, settings.loss) == ("skipgram", "ns") and settings.ngrams != (0, 0):
+        return _SKIPGRAM_NGRAMS_RATE
+    return _DEFAULT_RATES[settings.model, settings.loss]
 
 
 def keep_probabilities(counts: np.ndarray, sample: float) -> np.ndarray:
@@ -46,7 +53,7 @@ class WindowModel(Objective):
         word_share = counts * keep / (counts @ keep)
         self.softmax_tokens = float(counts @ keep) if settings.loss == "softmax" else 0
         self._noise_exponent = settings.noise_exponent
-        self.rate = settings.lr or DEFAULT_RATES[settings.model, settings.loss]
+        self.rate = settings.lr or default_rate(settings)
         if settings.model == "cbow":
             self.drift = 4 if settings.loss == "hs" else 2
         is_cbow_tree = (settings.model, settings.loss) == ("cbow", "hs")
