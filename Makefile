@@ -1,7 +1,7 @@
 PYTHON ?= python3
 NEWEST_PYTHON ?= PYENV_VERSION=3.15 python3.15
 BIN := .venv/bin
-BENCH ?= training
+BENCH ?= page
 GB ?= 5
 SEAWEEDFS := .cache/seaweedfs
 .PHONY: install demo test test-quality test-cluster test-bounds test-lake test-newcomer test-transformers test-connect test-yarn test-newest test-arm lint bench bench-scale dist
