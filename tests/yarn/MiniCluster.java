@@ -18,6 +18,7 @@ public class MiniCluster {
         // Without the first, the mini cluster switches off the check of a container's memory.
         conf.set("yarn.minicluster.control-resource-monitoring", "true");
         conf.set("yarn.nodemanager.pmem-check-enabled", "true");
+        conf.set("yarn.nodemanager.resource.memory.enforced", "false"); // or it leaves the check to cgroups
         conf.set("yarn.nodemanager.vmem-check-enabled", "false");
         conf.set("yarn.nodemanager.container-monitor.interval-ms", "500");
         conf.set("yarn.minicluster.yarn.nodemanager.resource.memory-mb", "16384");
