@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$$(cat .python-version) || echo python3)
 NEWEST_PYTHON ?= PYENV_VERSION=3.15 python3.15
 BIN := .venv/bin
 BENCH ?= page
@@ -89,7 +89,7 @@ test-yarn: dist .venv/.test-extra .cache/yarn/.installed
 	.cache/newest/bin/pip install -q -e '.[index,plot]' fasttext hypothesis playwright psutil pytest pytest-xdist
 	touch $@
 
-test-newest: .cache/newest/.installed
+test-newest: install .cache/newest/.installed
 	$(WITH_JAVA) .cache/newest/bin/pytest -q -n 2 --dist worksteal $(filter-out %_elmo.py,$(wildcard tests/test_*.py)) tests/reading
 
 .cache/arm/python: | install

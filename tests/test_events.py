@@ -14,6 +14,7 @@ from spark_emb.engines.choosing import run_job
 from spark_emb.errors import InputError, SettingError
 from spark_emb.pipeline.chunks import tokenize_records
 from spark_emb.pipeline.sources import as_source, read
+from spark_emb.reading.times import read_times
 from spark_emb.settings import EventSettings
 from spark_emb.text.tokenizer import Tokenizer
 from tests import planted
@@ -89,6 +90,18 @@ def test_the_dates_of_a_spreadsheet_need_a_gap_in_days(in_process, tmp_path):
     with pytest.raises(InputError, match="1800 for seconds, or 0.0208333 for days"):
         sessions(tmp_path / "a.csv", gap="30m")
     assert sessions(tmp_path / "a.csv", gap="0.0208333")[0] == [["a", "b"], ["c"]]
+
+
+def test_an_odd_date_is_counted_as_unreadable(in_process, tmp_path):
+    (tmp_path / "a.csv").write_text("user,item,time\n" + "1,a,12/13/2010 8:26\n" * 500 + "1,b,12/31/9999\n1,c,May\n")
+    found, summary = sessions(tmp_path / "a.csv")
+    assert (found, summary["used"]) == ([["a"] * 500], 500)
+
+
+def test_a_moment_is_the_same_in_every_unit():
+    moments = pa.array(1_700_000_000_000 + np.arange(1000), pa.timestamp("ms"))
+    readings = {read_times(moments.cast(pa.timestamp(unit))).month_first.tobytes() for unit in ("ms", "us", "ns")}
+    assert len(readings) == 1
 
 
 def test_a_column_of_null_times_is_named(in_process, clicks):

@@ -24,8 +24,6 @@ class _Parser(argparse.ArgumentParser):
     def parse_known_args(self, *arguments: Any, **keywords: Any) -> Any:
         """A command reports unknown flags itself, since it knows which ones exist."""
         known, unknown = super().parse_known_args(*arguments, **keywords)
-        if getattr(known, "words", None) == [] and not any(word.startswith("-") for word in unknown):
-            known.words, unknown = unknown, []  # argparse leaves over optional words that come after a flag
         if unknown:
             self.error(f"unrecognized arguments: {' '.join(unknown)}")
         return known, unknown

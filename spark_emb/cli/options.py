@@ -8,7 +8,7 @@ from typing import Any
 
 from spark_emb.settings import Declaration, Declared, flag
 
-type Commands = "argparse._SubParsersAction[argparse.ArgumentParser]"
+type Commands = argparse._SubParsersAction[argparse.ArgumentParser]
 
 
 def add_command(commands: Commands, run: Callable[[argparse.Namespace], object]) -> argparse.ArgumentParser:

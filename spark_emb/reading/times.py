@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 _DAY_AND_MONTH = r"^\s*(?P<first>\d\d?)[/.-](?P<second>\d\d?)[/.-]\d\d"
 _NUMBER = r"^\s*\d+(\.\d+)?\s*$"
 _MONTHS = 12
+_PLAUSIBLE_YEARS = 1700, 2200  # pandas takes "May" for a day in the year 1
 SECONDS_A_DAY = 86_400
 _UNITS_PER_SECOND = {1e17: 1e9, 1e14: 1e6, 1e11: 1e3}  # by the least count since 1970 that they can be
 
@@ -32,6 +33,8 @@ def _floats(values: pa.Array) -> np.ndarray:
 def _seconds(times: pa.Array) -> np.ndarray:
     if pa.types.is_date(times.type):
         times = times.cast(pa.timestamp("s"))
+    if pa.types.is_timestamp(times.type):  # so that one moment gives one float, whatever its unit
+        times = times.cast(pa.timestamp("us", times.type.tz), safe=False)
     per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[times.type.unit]
     whole = times.cast(pa.int32() if pa.types.is_time32(times.type) else pa.int64())
     return _floats(whole) / per_second
@@ -47,6 +50,7 @@ def _parsed(texts: pa.Array, day_first: np.ndarray) -> np.ndarray:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # which would quote a value
             times = pd.to_datetime(series[rows], errors="coerce", format="mixed", utc=True, dayfirst=is_day_first)
+        times = times.where(times.dt.year.between(*_PLAUSIBLE_YEARS))
         seconds[rows] = (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     return np.where(np.isfinite(seconds), seconds, np.nan)
 

@@ -22,7 +22,6 @@ _FILE = re.compile(
 )
 _LOST_BLOCK = re.compile(r"Checkpoint block \S+ not found")
 _OTHER_TYPE = re.compile("PARQUET_COLUMN_DATA_TYPE_MISMATCH|SchemaColumnConvertNotSupported|cannot be converted")
-_CUT_STREAM = re.compile(r"EOFException: Unexpected end of input stream|ZipException")
 _NO_SOURCE = re.compile(r"Failed to find (?:the )?data source: (delta|iceberg|hudi)")
 _PACKAGES = {
     "delta": "io.delta:delta-spark",
