@@ -52,10 +52,10 @@ test-newcomer: dist .venv/.test-extra .venv/.examples-extra
 test-bounds: .venv/.test-extra
 	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q tests/test_*kernels.py tests/test_averaging.py tests/test_tokenizers.py
 
-# The newest Spark that both Delta and Iceberg support.
-.cache/lake/.installed: pyproject.toml | install
+# The newest Spark that both Delta and Iceberg support, and a Java that it runs on.
+LAKE_JAVA ?= $(firstword $(wildcard /usr/lib/jvm/java-21-* /usr/lib/jvm/java-17-*))
+.cache/lake/.installed: pyproject.toml
 	$(call environment,.cache/lake,-e . pytest hypothesis psutil 'pyspark==4.1.*')
-	.cache/lake/bin/python -m spark_emb.engines.spark.java >/dev/null 2>&1 || $(BIN)/python tools/conda_install.py .cache/lake/conda 'openjdk=21'
 
 .cache/airflow/.installed:
 	$(call environment,.cache/airflow,'apache-airflow-core>=3.2' apache-airflow-providers-apache-spark)
@@ -64,7 +64,7 @@ $(SEAWEEDFS)/bin/weed: | install
 	$(BIN)/python tools/conda_install.py $(SEAWEEDFS) seaweedfs
 
 test-lake: dist .cache/lake/.installed .cache/airflow/.installed $(SEAWEEDFS)/bin/weed
-	JAVA_HOME="$$(.cache/lake/bin/python -m spark_emb.engines.spark.java)" .cache/lake/bin/pytest -q tests/lake
+	JAVA_HOME="$(LAKE_JAVA)" .cache/lake/bin/pytest -q tests/lake
 
 test-connect: .venv/.test-extra .venv/.connect-extra
 	$(BIN)/pytest -q tests/connect
