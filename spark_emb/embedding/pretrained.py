@@ -14,6 +14,7 @@ from spark_emb.errors import ModelError, SettingError
 from spark_emb.storage import Place, Uri
 
 _HUB_NAME = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*")
+_LONGEST_TIMEOUT = 86_400
 _POOLING_FLAGS = {"mean_tokens": "mean", "cls_token": "cls", "max_tokens": "max"}
 _POOLINGS = ("mean", "cls", "max", "lasttoken")
 
@@ -49,9 +50,17 @@ class Pretrained:
     tokenizer: str | None = None  # of ours, in place of ELMo's way
 
 
+def cap_hub_timeout() -> None:
+    """Some mirrors have HF_HUB_ETAG_TIMEOUT set to decades, which overflows in the hub's HTTP client."""
+    from huggingface_hub import constants
+
+    constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, _LONGEST_TIMEOUT)
+
+
 def _hub_file(name: str, file: str, revision: str | None) -> Path | None:
     from huggingface_hub import _CACHED_NO_EXIST, errors, hf_hub_download, try_to_load_from_cache
 
+    cap_hub_timeout()
     # Offline, only the cache can tell a file that the model lacks from one that was never fetched.
     if revision and try_to_load_from_cache(name, file, revision=revision) is _CACHED_NO_EXIST:
         return None

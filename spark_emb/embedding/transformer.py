@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from spark_emb.embedding.networks import Split, as_texts
-from spark_emb.embedding.pretrained import Pretrained
+from spark_emb.embedding.pretrained import Pretrained, cap_hub_timeout
 from spark_emb.errors import ModelError
 
 _TOKENS_AT_ONCE = 2048  # more only push the activations out of the cache
@@ -57,6 +57,7 @@ class Transformer:
 
         transformers.logging.disable_progress_bar()
         transformers.logging.set_verbosity_error()
+        cap_hub_timeout()
         options: dict[str, Any] = {"revision": model.revision, "trust_remote_code": False}
         with _loading("network", model):
             network, loading = transformers.AutoModel.from_pretrained(

@@ -14,6 +14,7 @@ from transformers import AutoModel, AutoTokenizer, RobertaConfig
 
 import spark_emb
 from spark_emb.embedding import contextual
+from spark_emb.embedding.pretrained import cap_hub_timeout
 from spark_emb.errors import ModelError, SettingError
 from tests import processes
 from tests.processes import ROOT
@@ -24,6 +25,8 @@ SENTENCES, BERT, GPT = (
     "distilbert/distilgpt2",
 )
 TEXTS = ["The river bank was muddy.", "Unbelievably, the bank paid up", "naïve café 日本語 😀", "a", "so long " * 700]
+
+cap_hub_timeout()  # for the direct calls too
 
 
 def direct(name, text):
