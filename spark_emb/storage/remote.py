@@ -1,7 +1,9 @@
 """Object stores without Java. Credentials come from the address or the environment."""
 
 import contextlib
+import errno
 import functools
+import os
 import urllib.parse
 from pathlib import Path
 from typing import Any, NoReturn
@@ -65,7 +67,13 @@ class ArrowFiles(RemoteFiles):
         self.arrow.move(source, target)
 
     def download(self, path: str, local: Path) -> None:
-        self._fs.copy_files(path, str(local), source_filesystem=self.arrow)
+        try:
+            self._fs.copy_files(path, str(local), source_filesystem=self.arrow)
+        except OSError:
+            if self.exists(path):
+                raise
+            # pyarrow reports an object that is deleted during the copy as a failure of the server.
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
 
     def upload(self, local: Path, path: str) -> None:
         self._make_parent(path)

@@ -169,7 +169,9 @@ def test_jobs_that_race_for_a_store_leave_a_whole_current_version(lake, bucket):
         assert [refresh(run_id, root) for run_id in "ab"] == ["promoted"] * 2
         with ThreadPoolExecutor(2) as pool:
             runs = [pool.submit(JOBS[name], root) for name in names]
-        assert all(run.exception() is None or isinstance(run.exception(), ModelError) for run in runs)
+        for run in runs:
+            with contextlib.suppress(ModelError):  # a loser may be refused
+                run.result()
         store = Store(root)
         words = read_embedding(store.existing_version(store.current())).words
         if "another refresh" in names:
