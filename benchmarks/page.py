@@ -7,6 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+from spark_emb.kernels.simd import LANES
+from spark_emb.machine import usable_cores
+
 PAGE = Path(__file__).parents[1] / "docs/benchmarks.md"
 _TABLE = re.compile(r"<!-- bench: (?P<command>.*?) -->\n.*?<!-- end -->", re.DOTALL)
 
@@ -26,7 +29,8 @@ def tables_of(command):
 
 
 def fill(command):
-    filled = f"<!-- bench: {command} -->\n\n{tables_of(command)}\n\n<!-- end -->"
+    machine = f"*On {usable_cores()} cores, with vectors of {32 * LANES} bits.*"
+    filled = f"<!-- bench: {command} -->\n\n{tables_of(command)}\n\n{machine}\n<!-- end -->"
     PAGE.write_text(_TABLE.sub(lambda table: filled if table["command"] == command else table[0], PAGE.read_text()))
 
 
