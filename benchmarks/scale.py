@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 
-import spark_emb
 from benchmarks import harness, tweet_dump, zipf
 from benchmarks.harness import WORK, heading, row
 
@@ -82,7 +81,7 @@ def vocabulary(options):
     show("In this process", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace"))
     settings = {"partitions": 2, "rounds": 1, "master": master, "conf": "spark.driver.memory=1g"}
     show("Two executors", harness.train(corpus, dim=300, epochs=1, tokenizer="whitespace", **settings))
-    row("Load and query", harness.command("neighbors", WORK / "model", "w1").seconds, spark_emb.load(WORK / "model"))
+    row("Load and query", harness.command("neighbors", WORK / "model", "w1").seconds)
 
 
 def items(options):
