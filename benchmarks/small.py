@@ -67,7 +67,18 @@ def defaults(names):
         row(label, score(), max(scores), f"`{best}`", scores[GRID.index({"sample": 1e-4, "epochs": 5})])
 
 
+def profile():
+    heading("100,000 tweets", "Emoji accuracy, three seeds")
+    for label, settings in (("No flags", {}), ("`conf/tweets.toml`", {"config": "conf/tweets.toml"})):
+        row(label, ", ".join(f"{emoji(None, seed=seed, **settings):.3f}" for seed in (4, 5, 6)))
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS))
-    defaults(parser.parse_args().tasks)
+    parser.add_argument("--profile", action="store_true", help="Measure conf/tweets.toml instead.")
+    options = parser.parse_args()
+    if options.profile:
+        profile()
+    else:
+        defaults(options.tasks)
