@@ -56,6 +56,8 @@ class WindowModel(Objective):
         self.rate = settings.lr or default_rate(settings)
         if settings.model == "cbow":
             self.drift = 4 if settings.loss == "hs" else 2
+        elif settings.ngrams != (0, 0):
+            self.drift = 2
         is_cbow_tree = (settings.model, settings.loss) == ("cbow", "hs")
         self.recipe = layout.Recipe(
             cbow=settings.model != "skipgram",
