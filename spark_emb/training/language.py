@@ -24,7 +24,7 @@ _MOST_JUDGED = 10**9  # held-out tokens times words: a few seconds
 
 class LanguageModel(Objective):
     judges_on_every_word = True
-    drift = 3  # fitted to a quarter of Wikipedia, at 16 partitions
+    drift = 3
 
     def __init__(self, vocabulary: Vocabulary, settings: Settings) -> None:
         self.counts, self._noise_exponent = vocabulary.counts, settings.noise_exponent
