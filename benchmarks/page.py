@@ -36,7 +36,9 @@ def fill(command):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("start", nargs=argparse.REMAINDER, help="Only the tables whose command starts with these words.")
+    parser.add_argument(
+        "start", nargs=argparse.REMAINDER, help="Only the tables whose command starts with these words."
+    )
     start = " ".join(parser.parse_args().start)
     commands = [command for command in _TABLE.findall(PAGE.read_text()) if command.startswith(start)]
     if not commands:
