@@ -1,8 +1,5 @@
 import sys
 import tarfile
-from pathlib import Path
-
-import pytest
 
 import spark_emb
 from tests import planted, processes
@@ -23,8 +20,7 @@ def test_executors_without_spark_emb_run_from_the_archive(corpus, tmp_path):
 
 
 def test_executors_with_different_cpus_work_together_and_compile_nothing(corpus, tmp_path):
-    if "avx512vl" not in Path("/proc/cpuinfo").read_text():
-        pytest.skip("This CPU can run only one of the two builds")
+    """On a CPU without AVX-512, both executors take the build for AVX2."""
     (launcher := tmp_path / "python").write_text(
         "#!/bin/sh\n"
         'case "$PWD" in */0) export NUMBA_CPU_NAME=x86-64-v3 NUMBA_CPU_FEATURES=+avx2 ;; esac\n'
